@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(berth VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BERTH_STATIC_ENGINES "Link engines into the library, and load none from files" OFF)
+option(BERTH_LLAMACPP "Build the llama.cpp engine" ON)
+set(BERTH_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+set(BERTH_LLAMACPP_SOURCE ${PROJECT_SOURCE_DIR}/.deps/llama.cpp CACHE PATH "A llama.cpp checkout")
+set(BERTH_LLAMACPP_BUILD ${PROJECT_SOURCE_DIR}/.deps/llama.cpp-cpu CACHE PATH
+    "Where cmake/build_llamacpp.cmake built that checkout")
+
+include(cmake/toolchain.cmake)
+include(cmake/BerthEngine.cmake)
+enable_testing()
+
+add_subdirectory(idl)
+add_subdirectory(src)
+add_subdirectory(tests)

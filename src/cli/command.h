@@ -1,0 +1,51 @@
+/* What every command of the `berth` program has in common. */
+#pragma once
+
+#include "base/list.h"
+#include "base/schema.h"
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name;  /* Without the dashes. NULL ends a list. */
+    const char *value; /* "DIR". NULL for a switch. */
+    const char *help;
+    bool is_setting; /* It sets the field of berth.v1.Settings with the same name. */
+} Flag;
+
+typedef struct Invocation Invocation;
+
+typedef struct {
+    const char *name; /* One or two words. */
+    const char *operands;
+    size_t least_operands;
+    size_t most_operands;
+    const char *summary;
+    const Flag *flags;
+    /* Returns false with `invocation->error` set, to have that printed and exit with 1. An empty
+     * message prints nothing. */
+    bool (*run)(Invocation *invocation);
+} Command;
+
+enum { MOST_FLAGS = 32 };
+
+struct Invocation {
+    const Command *command;
+    upb_Arena *arena;
+    char **operands;
+    size_t operand_count;
+    berth_v1_Settings *settings; /* From flags alone: give them to settings_load(). */
+    const char *values[MOST_FLAGS];
+    berth_error error;
+};
+
+/* The value of a flag: NULL if it was not given, and "" for a switch that was. */
+const char *flag_value(const Invocation *invocation, const char *name);
+
+#define FLAG_JSON {"json", NULL, "Print JSON", false}
+#define FLAG_MODELS {"models", "DIR", "A folder of your own models, used in place (repeatable)", true}
+#define FLAG_PLUGINS {"plugins", "PATH", "An engine plugin, or a folder of them (repeatable)", true}
+#define FLAG_VERBOSE {"verbose", NULL, "Log what the engines log too", true}
+
+/* Parses the arguments after the command's name and runs it. Returns the exit status. */
+int command_run(const Command *command, int argc, char **argv);
