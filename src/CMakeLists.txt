@@ -16,8 +16,9 @@ function(berth_layer folder)
 endfunction()
 
 berth_layer(base berth_codec PkgConfig::uv PkgConfig::yaml PkgConfig::json ${CMAKE_DL_LIBS})
+berth_layer(hardware berth_base Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(berth_program ${sources})
 set_target_properties(berth_program PROPERTIES OUTPUT_NAME berth)
-target_link_libraries(berth_program PRIVATE berth_base)
+target_link_libraries(berth_program PRIVATE berth_hardware)
