@@ -8,3 +8,5 @@ function(berth_unit_test name)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endfunction()
+
+add_subdirectory(hardware)

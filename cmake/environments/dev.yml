@@ -12,5 +12,6 @@ dependencies:
   - buf=1.66
   - clang-tools=22
   - cuda-nvml-dev=12.9  # the header that the NVML stand-in is written to
+  - opencl-headers  # likewise for OpenCL
   - libvulkan-loader
   - mesa-lavapipe
