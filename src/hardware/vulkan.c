@@ -51,6 +51,7 @@ static Extensions extensions_of(VkPhysicalDevice physical)
 
 static void identify(VkPhysicalDevice physical, Extensions has, Device *device)
 {
+    /* NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it. */
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
     VkPhysicalDevicePCIBusInfoPropertiesEXT pci = {
