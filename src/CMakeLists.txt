@@ -17,6 +17,7 @@ endfunction()
 
 berth_layer(base berth_codec PkgConfig::uv PkgConfig::yaml PkgConfig::json ${CMAKE_DL_LIBS})
 berth_layer(hardware berth_base Threads::Threads)
+berth_layer(model berth_base)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(berth_program ${sources})

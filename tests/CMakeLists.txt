@@ -10,3 +10,4 @@ function(berth_unit_test name)
 endfunction()
 
 add_subdirectory(hardware)
+berth_unit_test(catalog berth_model)
