@@ -14,4 +14,7 @@ enable_testing()
 
 add_subdirectory(idl)
 add_subdirectory(src)
+if(BERTH_LLAMACPP)
+  add_subdirectory(converter)
+endif()
 add_subdirectory(tests)

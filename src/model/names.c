@@ -56,7 +56,7 @@ void names_make_distinct(List *entries, upb_Arena *arena)
     }
 }
 
-static bool is_in_any_case(const char *full, upb_StringView name)
+bool is_in_any_case(const char *full, upb_StringView name)
 {
     return strlen(full) == name.size && strncasecmp(full, name.data, name.size) == 0;
 }

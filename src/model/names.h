@@ -11,3 +11,6 @@ void names_make_distinct(List *entries, upb_Arena *arena);
  * one that has it after its owner, before its quantization, or both. NULL with `model_not_found`.
  */
 Entry *names_find(const List *entries, upb_StringView name, berth_error *error);
+
+/* Whether two names differ at most in the case of their ASCII letters. */
+bool is_in_any_case(const char *full, upb_StringView name);

@@ -53,18 +53,23 @@ static const char *unescape(const char *escaped, upb_Arena *arena)
     return name;
 }
 
-bool store_check_name(const char *name, berth_error *error)
+bool is_printable(const char *text)
 {
     upb_Arena *arena = upb_Arena_New();
-    upb_StringView printable = berth_text_mend(arena, berth_text(name));
-    text_disarm((char *)printable.data, printable.size);
-    bool is_text = *name && berth_text_is(printable, name);
-    bool fits = strlen(escape(name, arena)) <= LONGEST_FOLDER_NAME;
+    upb_StringView harmless = berth_text_mend(arena, berth_text(text));
+    text_disarm((char *)harmless.data, harmless.size);
+    bool is_same = berth_text_is(harmless, text);
     upb_Arena_Free(arena);
-    if (!is_text) {
+    return is_same;
+}
+
+bool store_check_name(const char *name, upb_Arena *arena, berth_error *error)
+{
+    if (!*name || !is_printable(name)) {
         return BERTH_FAIL(error, INVALID_REQUEST, "a model's name must be printable UTF-8 text");
     }
-    return fits || BERTH_FAIL(error, INVALID_REQUEST, "the name '%.40s...' is too long", name);
+    return strlen(escape(name, arena)) <= LONGEST_FOLDER_NAME ||
+           BERTH_FAIL(error, INVALID_REQUEST, "the name '%.40s...' is too long", name);
 }
 
 bool path_stays_inside(upb_StringView path)

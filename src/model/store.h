@@ -7,7 +7,10 @@
 const char *store_root(upb_Arena *arena);
 
 /* Fails with `invalid_request` unless a stored model can have this name. */
-bool store_check_name(const char *name, berth_error *error);
+bool store_check_name(const char *name, upb_Arena *arena, berth_error *error);
+
+/* Whether `text` is UTF-8 with no control characters. */
+bool is_printable(const char *text);
 
 /* Whether `path` stays inside the folder that it is relative to. */
 bool path_stays_inside(upb_StringView path);

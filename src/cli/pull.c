@@ -1,0 +1,118 @@
+#include "pull/pull.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+#include <uv.h>
+
+enum { BAR_WIDTH = 20, REDRAW_MS = 100, PLAIN_LINE_MS = 5000 };
+
+/* Progress on standard error: one line that is redrawn on a terminal, and plain lines elsewhere. */
+typedef struct {
+    bool is_terminal;
+    char step[256];
+    uint64_t started_ms;
+    uint64_t started_at_byte;
+    uint64_t shown_ms;
+} Meter;
+
+static void draw_line(const char *step, const char *measure)
+{
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    /* A line that wraps cannot be drawn over. */
+    int width = (window.ws_col ? window.ws_col : 80) - 1;
+    int room = MAX(width - (int)strlen(measure), 0);
+    fprintf(stderr, "\r%.*s%.*s\033[K", room, step, width, measure);
+}
+
+static void show_progress(void *context, const char *step, uint64_t done, uint64_t total)
+{
+    Meter *meter = context;
+    uint64_t now_ms = uv_hrtime() / 1000000;
+    bool is_new = strncmp(step, meter->step, sizeof meter->step - 1) != 0;
+    if (is_new) {
+        snprintf(meter->step, sizeof meter->step, "%s", step);
+        meter->started_ms = now_ms;
+        meter->started_at_byte = done;
+    } else if (now_ms - meter->shown_ms < (meter->is_terminal ? REDRAW_MS : PLAIN_LINE_MS)) {
+        return;
+    }
+    meter->shown_ms = now_ms;
+
+    berth_buffer measure = {0};
+    berth_buffer_add_text(&measure, "");
+    if (total && is_new && !meter->is_terminal) {
+        berth_buffer_format(&measure, " (%s)", size_text(total).text);
+    } else if (total) {
+        double share = (double)done / (double)total;
+        if (meter->is_terminal) {
+            char bar[BAR_WIDTH + 1] = "";
+            memset(bar, '#', (size_t)(MIN(share, 1) * BAR_WIDTH));
+            berth_buffer_format(&measure, " [%-*s]", BAR_WIDTH, bar);
+        }
+        berth_buffer_format(&measure, " %3d%% of %s", (int)(100 * share), size_text(total).text);
+    }
+    if (done > meter->started_at_byte && now_ms > meter->started_ms) {
+        uint64_t rate = (done - meter->started_at_byte) * 1000 / (now_ms - meter->started_ms);
+        berth_buffer_format(&measure, ", %s/s", size_text(rate).text);
+    }
+    if (meter->is_terminal) {
+        draw_line(step, measure.data);
+    } else {
+        fprintf(stderr, "%s%s\n", step, measure.data);
+    }
+    berth_buffer_free(&measure);
+}
+
+static bool run(Invocation *invocation)
+{
+    Meter meter = {.is_terminal = isatty(STDERR_FILENO)};
+    PullRequest request = {
+        .source = invocation->operands[0],
+        .name = flag_value(invocation, "as"),
+        .progress = {show_progress, &meter},
+    };
+    PullResult result;
+    bool ok = pull_model(&request, invocation->arena, &result, &invocation->error);
+    if (meter.is_terminal && *meter.step) {
+        draw_line("", "");
+    }
+    if (!ok) {
+        return false;
+    }
+    if (result.outcome == PULL_UNCHECKED) {
+        log_warning("using the stored model, since the hub could not be asked for a newer one: %s",
+                    result.reason);
+    }
+    if (flag_value(invocation, "json")) {
+        PRINT_JSON(Model, result.model);
+        return true;
+    }
+    static const char *const OUTCOMES[] = {[PULL_FETCHED] = "is ready",
+                                           [PULL_CURRENT] = "is up to date",
+                                           [PULL_UNCHECKED] = "is stored"};
+    upb_StringView quantization = berth_v1_HubSource_quantization(
+        berth_v1_ModelSource_hub(berth_v1_Model_source(result.model)));
+    print_line("%.*s %s (%.*s%s%s)", BERTH_TEXT_ARGS(berth_v1_Model_name(result.model)),
+               OUTCOMES[result.outcome], BERTH_TEXT_ARGS(quantization),
+               quantization.size ? ", " : "",
+               size_text(berth_v1_Model_size_bytes(result.model)).text);
+    return true;
+}
+
+const Command PULL_COMMAND = {
+    .name = "pull",
+    .operands = "REPO[:QUANT]",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Fetch a model from Hugging Face",
+    .flags = (const Flag[]){{"as", "NAME", "Store it under this name", false}, FLAG_JSON, {0}},
+    .run = run,
+};

@@ -1,0 +1,177 @@
+#include "pull/download.h"
+
+#include "base/text.h"
+#include "model/store.h"
+#include "pull/checksum.h"
+#include "pull/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+typedef struct {
+    Hub *hub;
+    const HubFile *file;
+    const char *path;
+    const char *partial;
+    const char *step;
+    int descriptor;
+} Download;
+
+const char *download_path(const char *folder, const HubFile *file, upb_Arena *arena)
+{
+    return path_join(arena, folder, file->checksum);
+}
+
+static bool is_intact(const Download *download, const char *path, berth_error *error)
+{
+    const HubFile *file = download->file;
+    upb_Arena *arena = download->hub->arena;
+    ChecksumKind kind =
+        strlen(file->checksum) == SHA256_DIGITS ? CHECKSUM_SHA256 : CHECKSUM_GIT_BLOB;
+    const char *step = berth_text_format(arena, "Checking %s", file->path).data;
+    const char *found = checksum_file(path, kind, download->hub->progress, step, arena, error);
+    return found && (strcmp(found, file->checksum) == 0 ||
+                     BERTH_FAIL(error, CHECKSUM_MISMATCH,
+                                "%s arrived with the checksum %s, and the hub lists %s; pull again",
+                                file->path, found, file->checksum));
+}
+
+/* An intact copy that is already on this machine, or NULL. */
+static const char *find_copy(const Download *download, const List *stored)
+{
+    upb_Arena *arena = download->hub->arena;
+    berth_error ignored;
+    for (size_t i = 0; i < stored->count; i++) {
+        const Entry *entry = stored->items[i];
+        size_t count = 0;
+        const berth_v1_ModelFile *const *files = berth_model_files(entry->model, &count, arena);
+        for (size_t j = 0; j < count; j++) {
+            const char *path = berth_text_copy(arena, berth_v1_ModelFile_path(files[j])).data;
+            if (berth_text_is(berth_v1_ModelFile_sha256(files[j]), download->file->checksum) &&
+                is_intact(download, path, &ignored)) {
+                return path;
+            }
+        }
+    }
+    const char *cached = hub_cached_path(download->hub, download->file);
+    return is_intact(download, cached, &ignored) ? cached : NULL;
+}
+
+static bool write_bytes(HttpGet *get, berth_bytes bytes, berth_error *error)
+{
+    const Download *download = get->context;
+    const HubFile *file = download->file;
+    if (get->have + bytes.size > file->size) {
+        return BERTH_FAIL(error, CHECKSUM_MISMATCH, "%s is larger than the hub lists", file->path);
+    }
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = pwrite(download->descriptor, (const char *)bytes.data + done,
+                              bytes.size - done, (off_t)(get->have + done));
+        if (size < 0) {
+            return BERTH_FAIL(error, IO, "cannot write %s: %s; make room, and pull again to resume",
+                              download->partial, strerror(errno));
+        }
+        done += (size_t)size;
+    }
+    progress_report(download->hub->progress, download->step, get->have + bytes.size, file->size);
+    return true;
+}
+
+static bool fetch_rest(Download *download, berth_error *error)
+{
+    download->descriptor = open(download->partial, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (download->descriptor < 0) {
+        return BERTH_FAIL(error, IO, "cannot write %s: %s", download->partial, strerror(errno));
+    }
+    HttpGet get = {
+        .resumes = true,
+        .have = file_status(download->partial).size,
+        .write = write_bytes,
+        .context = download,
+    };
+    bool ok = get.have >= download->file->size ||
+              hub_get_file(download->hub, download->file, &get, error);
+    close(download->descriptor);
+    return ok;
+}
+
+static bool fetch(Download *download, berth_error *error)
+{
+    /* A second go from the start, since the fault may lie in what an earlier pull left. */
+    for (int go = 0; go < 2; go++) {
+        berth_error fault;
+        if (fetch_rest(download, &fault) && is_intact(download, download->partial, &fault)) {
+            return file_settle(download->partial, download->path, error);
+        }
+        bool is_damaged = fault.code == berth_v1_ERROR_CODE_CHECKSUM_MISMATCH;
+        if (is_damaged) {
+            unlink(download->partial);
+        }
+        if (!is_damaged || go > 0) {
+            *error = fault;
+            break;
+        }
+    }
+    return false;
+}
+
+static bool check_room(const List *downloads, const char *folder, berth_error *error)
+{
+    uint64_t needed = 0;
+    for (size_t i = 0; i < downloads->count; i++) {
+        const Download *download = downloads->items[i];
+        uint64_t have = file_status(download->partial).size;
+        needed += have < download->file->size ? download->file->size - have : 0;
+    }
+    struct statvfs disk;
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0) {
+        return true; /* Some file systems do not say. */
+    }
+    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    return needed <= room ||
+           BERTH_FAIL(error, IO,
+                      "the download needs %s, and the disk of %s has %s free; make room, or set "
+                      "BERTH_HOME to a folder on another disk",
+                      size_text(needed).text, folder, size_text(room).text);
+}
+
+bool download_files(Hub *hub, const List *files, const char *folder, berth_error *error)
+{
+    upb_Arena *arena = hub->arena;
+    List stored = {0};
+    List wanted = {0};
+    store_scan(arena, &stored);
+    bool ok = folder_make(folder, error);
+    for (size_t i = 0; ok && i < files->count; i++) {
+        const HubFile *file = files->items[i];
+        const char *path = download_path(folder, file, arena);
+        if (file_status(path).exists) {
+            continue;
+        }
+        Download *download = upb_Arena_Malloc(arena, sizeof *download);
+        *download = (Download){
+            .hub = hub,
+            .file = file,
+            .path = path,
+            .partial = berth_text_format(arena, "%s.partial", path).data,
+            .step = berth_text_format(arena, "Downloading %s", file->path).data,
+        };
+        const char *copy = find_copy(download, &stored);
+        if (copy) {
+            ok = file_share(copy, path, error);
+        } else {
+            list_add(&wanted, download);
+        }
+    }
+    ok = ok && check_room(&wanted, folder, error);
+    for (size_t i = 0; ok && i < wanted.count; i++) {
+        ok = fetch(wanted.items[i], error);
+    }
+    list_free(&stored);
+    list_free(&wanted);
+    return ok;
+}

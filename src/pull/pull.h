@@ -1,0 +1,33 @@
+/* Brings models into the store and takes them out. Calls block, and are safe beside other
+ * threads and processes that do the same. */
+#pragma once
+
+#include "pull/progress.h"
+
+#include <berth/codec.h>
+
+typedef struct {
+    const char *source; /* REPO[:QUANT] */
+    const char *name;   /* NULL to name the model after `source`. */
+    Progress progress;
+} PullRequest;
+
+typedef enum {
+    PULL_FETCHED,
+    PULL_CURRENT,   /* The stored model is what the hub has. */
+    PULL_UNCHECKED, /* The model is stored, but the hub could not be asked whether it is current. */
+} PullOutcome;
+
+typedef struct {
+    berth_v1_Model *model;
+    PullOutcome outcome;
+    const char *reason; /* For PULL_UNCHECKED. */
+} PullResult;
+
+/* After a failure or a kill, a model that was stored still is, and the next pull resumes. */
+bool pull_model(const PullRequest *request, upb_Arena *arena, PullResult *result,
+                berth_error *error);
+
+/* Removes the stored model with exactly this name, and any unfinished pull of it. Fails with
+ * `model_not_found` if there is neither, and with `busy` during a pull. */
+bool pull_remove(const char *name, berth_error *error);

@@ -1,0 +1,83 @@
+#include "pull/shelf.h"
+
+#include "pull/checksum.h"
+#include "pull/host.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* Each set of files has a folder named after the start of its digest, so that a new set is whole
+ * before the manifest turns to it. */
+enum { SET_NAME_DIGITS = 16 };
+
+static bool is_manifest_draft(const char *name)
+{
+    return fnmatch("manifest.json.??????", name, 0) == 0;
+}
+
+static bool remove_old_sets(const StorePlace *place, const char *current, upb_Arena *arena,
+                            berth_error *error)
+{
+    List names = {0};
+    bool ok = folder_list(place->folder, arena, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        const char *name = names.items[i];
+        if (is_hex(name, SET_NAME_DIGITS) && strcmp(name, current) != 0) {
+            ok = folder_remove(path_join(arena, place->folder, name), error);
+        }
+    }
+    list_free(&names);
+    return ok;
+}
+
+bool shelf_put(const StorePlace *place, const List *files, berth_v1_HubSource *source,
+               upb_Arena *arena, berth_error *error)
+{
+    const char *hashes = "";
+    for (size_t i = 0; i < files->count; i++) {
+        hashes =
+            berth_text_format(arena, "%s%s\n", hashes, ((NewFile *)files->items[i])->sha256).data;
+    }
+    const char *digest = checksum_text(hashes, arena);
+    const char *set = berth_text_copy(arena, (upb_StringView){digest, SET_NAME_DIGITS}).data;
+
+    berth_v1_Model *model = berth_v1_Model_new(arena);
+    berth_v1_Model_set_name(model, berth_text(place->name));
+    berth_v1_Model_set_format(model, berth_text("gguf"));
+    berth_v1_Model_set_digest(model, berth_text_format(arena, "sha256:%s", digest));
+    berth_v1_ModelSource_set_hub(berth_v1_Model_mutable_source(model, arena), source);
+
+    bool ok = folder_make(path_join(arena, place->folder, set), error);
+    for (size_t i = 0; ok && i < files->count; i++) {
+        const NewFile *new_file = files->items[i];
+        const char *relative = path_join(arena, set, new_file->name);
+        berth_v1_ModelFile *file = berth_v1_ModelFile_new(arena);
+        berth_v1_ModelFile_set_path(file, berth_text(relative));
+        berth_v1_ModelFile_set_role(file, new_file->role);
+        berth_v1_ModelFile_set_size_bytes(file, file_status(new_file->path).size);
+        berth_v1_ModelFile_set_sha256(file, berth_text(new_file->sha256));
+        model_add_file(model, file, arena);
+        /* Not moved: until the manifest is written, the work folder must keep its own. */
+        ok = file_share(new_file->path, path_join(arena, place->folder, relative), error);
+    }
+    return ok && store_write(place, model, arena, error) &&
+           remove_old_sets(place, set, arena, error) && folder_remove(place->work, error);
+}
+
+bool shelf_remove(const StorePlace *place, upb_Arena *arena, berth_error *error)
+{
+    List names = {0};
+    bool ok =
+        !file_status(place->folder).exists || folder_list(place->folder, arena, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        const char *name = names.items[i];
+        ok = is_hex(name, SET_NAME_DIGITS) || strcmp(name, path_name(place->manifest)) == 0 ||
+             is_manifest_draft(name) || strcmp(name, ".DS_Store") == 0 ||
+             BERTH_FAIL(error, FORBIDDEN,
+                        "%s holds '%s', which Berth did not put there and will not delete; move it "
+                        "away first",
+                        place->folder, name);
+    }
+    list_free(&names);
+    return ok && folder_remove(place->folder, error) && folder_remove(place->work, error);
+}
