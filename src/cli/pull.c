@@ -51,13 +51,13 @@ static void show_progress(void *context, const char *step, uint64_t done, uint64
     if (total && is_new && !meter->is_terminal) {
         berth_buffer_format(&measure, " (%s)", size_text(total).text);
     } else if (total) {
-        double share = (double)done / (double)total;
         if (meter->is_terminal) {
             char bar[BAR_WIDTH + 1] = "";
-            memset(bar, '#', (size_t)(MIN(share, 1) * BAR_WIDTH));
+            memset(bar, '#', MIN(done, total) * BAR_WIDTH / total);
             berth_buffer_format(&measure, " [%-*s]", BAR_WIDTH, bar);
         }
-        berth_buffer_format(&measure, " %3d%% of %s", (int)(100 * share), size_text(total).text);
+        berth_buffer_format(&measure, " %3d%% of %s", (int)(100 * done / total),
+                            size_text(total).text);
     }
     if (done > meter->started_at_byte && now_ms > meter->started_ms) {
         uint64_t rate = (done - meter->started_at_byte) * 1000 / (now_ms - meter->started_ms);

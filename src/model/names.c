@@ -119,7 +119,7 @@ Entry *names_find(const List *entries, upb_StringView name, berth_error *error)
     Entry *only = found.count == 1 ? found.items[0] : NULL;
     if (!found.count) {
         explain_miss(entries, name, error);
-    } else if (!only) {
+    } else if (found.count > 1) {
         berth_buffer choices = {0};
         for (size_t i = 0; i < found.count; i++) {
             berth_buffer_format(&choices, "%s'%s'", i ? " or " : "",

@@ -68,6 +68,7 @@ static void choose_authorities(CURL *curl)
     }
 }
 
+/* NOLINTNEXTLINE(readability-function-size): it counts the statements in curl's macros. */
 Http *http_open(const Progress *progress)
 {
     static uv_once_t once = UV_ONCE_INIT;
@@ -105,6 +106,7 @@ const char *http_header(Http *http, const char *name)
     return found ? header->value : "";
 }
 
+/* NOLINTNEXTLINE(readability-function-size): it counts the statements in curl's macros. */
 static CURLcode attempt(Http *http, HttpGet *get)
 {
     char range[32];

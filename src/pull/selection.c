@@ -107,6 +107,7 @@ static bool fail_with_choices(const Hub *hub, const List *names, const char *wan
     berth_buffer_add_text(&choices, " ");
     for (size_t i = 0; i < names->count; i++) {
         const FileName *name = names->items[i];
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list holds no NULL. */
         const char *word = *name->quantization ? name->quantization : path_name(name->stem);
         const char *listed = berth_text_format(hub->arena, " %s, ", word).data;
         if (!strstr(choices.data, listed)) {

@@ -52,11 +52,11 @@ def test_converts_from_data_alone(berth, hub, planted, quant, file_type):
 def test_never_runs_code_that_a_configuration_points_at(berth, hub, planted, tmp_path, where):
     """For this architecture the converter asks for the tokenizer with trust_remote_code=True."""
     cached = hub.home / "hub/models--other--code"
-    snapshot = cached / "snapshots" / ("a" * 40)
-    for path, text in [(cached / "refs/main", b"a" * 40), (snapshot / "evil.py", planted)]:
+    folder = cached / "snapshots" / ("a" * 40) if where == "repository" else tmp_path / "code"
+    for path, text in [(cached / "refs/main", b"a" * 40), (folder / "evil.py", planted)]:
         path.parent.mkdir(parents=True)
         path.write_bytes(text)
-    owner = "other/code" if where == "repository" else snapshot
+    owner = "other/code" if where == "repository" else folder
     pointer = {"AutoTokenizer": [f"{owner}--evil.Tokenizer", None]}
     files = tiny_repository(
         config={"architectures": ["DreamModel"]},
