@@ -81,7 +81,7 @@ void berth_error_from_message(berth_error *error, const berth_v1_Error *message)
     berth_v1_##type##_parse((const char *)(bytes).data, (bytes).size, arena)
 #define BERTH_ENCODE(type, message, arena) \
     berth_encode((const berth_v1_##type *){message}, &berth__v1__##type##_msg_init, arena)
-#define BERTH_CLONE(type, message, arena)                                 \
+#define BERTH_CLONE(type, message, arena)                               \
     ((berth_v1_##type *)berth_clone((const berth_v1_##type *){message}, \
                                     &berth__v1__##type##_msg_init, arena))
 berth_bytes berth_encode(const void *message, const upb_MiniTable *type, upb_Arena *arena);

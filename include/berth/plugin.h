@@ -80,14 +80,15 @@ typedef struct berth_engine {
     const char *const *features;
 
     /* [blocking] Runs before any other operation in each process, and may run again. Takes a
-     * HardwareProfile. Replies `check`, or `error` to decline this machine. */
-    void (*check)(const berth_host *host, berth_bytes hardware, berth_reply *reply);
+     * CheckRequest. Replies `check`, or `error` to decline this machine. */
+    void (*check)(const berth_host *host, berth_bytes request, berth_reply *reply);
 
     /* [blocking] Takes a ModelSpec. Replies `info`, or an `error` that says what is wrong with
      * the files. */
     void (*inspect)(berth_bytes spec, berth_reply *reply);
 
-    /* [blocking, optional] Takes a ModelSpec. Replies with the memory that `load` would take. */
+    /* [blocking, optional] Takes a ModelSpec. Replies `plan`: the memory that `load` would take,
+     * found without taking it. Without this, Berth estimates from the files' size. */
     void (*plan)(berth_bytes spec, berth_reply *reply);
 
     /* [blocking] Takes a ModelSpec. Replies `loaded`, or replies `error` and returns NULL. */
@@ -118,6 +119,9 @@ typedef struct berth_engine {
 
     /* [prompt, optional] Replies `report`. */
     void (*report)(berth_engine_model *model, berth_reply *reply);
+
+    /* [prompt, optional] Memory is short: give back, soon, what no open stream needs. */
+    void (*trim)(berth_engine_model *model);
 } berth_engine;
 
 /* The entry: `BERTH_PLUGIN(descriptor)`, once, at file scope. It must do nothing but return.

@@ -95,8 +95,8 @@ bool field_set(upb_Message *message, const upb_FieldDef *field, const char *text
             return BERTH_FAIL(error, INVALID_SETTING, "%s", error->message);
         }
     } else {
-        const char *expected =
-            upb_FieldDef_IsSubMessage(field) ? "a block of keys" : parse_number(field, text, &value);
+        const char *expected = upb_FieldDef_IsSubMessage(field) ? "a block of keys"
+                                                                : parse_number(field, text, &value);
         if (expected) {
             return BERTH_FAIL(error, INVALID_SETTING, "'%s' is not %s", text, expected);
         }

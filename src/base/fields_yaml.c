@@ -38,7 +38,8 @@ static bool is_null(const yaml_node_t *node)
 }
 
 /* Returns the pair's key, or NULL if it is not text or an earlier pair has it too. */
-static const char *read_key(Reader *reader, const yaml_node_t *mapping, const yaml_node_pair_t *pair)
+static const char *read_key(Reader *reader, const yaml_node_t *mapping,
+                            const yaml_node_pair_t *pair)
 {
     const yaml_node_t *node = node_at(reader, pair->key);
     const char *key = scalar(node);

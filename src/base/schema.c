@@ -1,7 +1,6 @@
 #include "base/schema.h"
 
-#include <berth/v1/query.upbdefs.h>
-#include <berth/v1/settings.upbdefs.h>
+#include <berth/v1/bus.upbdefs.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,9 +14,8 @@ static upb_DefPool *pool;
 static void load_pool(void)
 {
     pool = upb_DefPool_New();
-    /* Between them, these two import every file that has a JSON form. */
-    berth_v1_Query_getmsgdef(pool);
-    berth_v1_Settings_getmsgdef(pool);
+    /* Its imports bring in every file that has a JSON form. */
+    berth_v1_Publication_getmsgdef(pool);
 }
 
 static const upb_DefPool *loaded_pool(void)
@@ -81,7 +79,8 @@ Word enum_word(const upb_EnumDef *type, int32_t value)
     size_t prefix = strlen(upb_EnumValueDef_Name(zero)) - strlen("UNSPECIFIED");
     const upb_EnumValueDef *found = upb_EnumDef_FindValueByNumber(type, value);
     Word word;
-    snprintf(word.text, sizeof word.text, "%s", upb_EnumValueDef_Name(found ? found : zero) + prefix);
+    snprintf(word.text, sizeof word.text, "%s",
+             upb_EnumValueDef_Name(found ? found : zero) + prefix);
     for (char *letter = word.text; *letter; letter++) {
         *letter = (char)tolower((unsigned char)*letter);
     }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <berth/codec.h>
+#include <berth/v1/bus.upb.h>
+#include <berth/v1/fit.upb.h>
 #include <berth/v1/query.upb.h>
 #include <berth/v1/settings.upb.h>
 #include <upb/reflection/def.h>
@@ -11,7 +13,8 @@ const upb_MessageDef *schema_message(const char *type);
 const upb_EnumDef *schema_enum(const char *type);
 
 /* Appends one line of JSON, with no newline. */
-#define TO_JSON(type, message, out) schema_to_json(#type, (const berth_v1_##type *){message}, 0, out)
+#define TO_JSON(type, message, out) \
+    schema_to_json(#type, (const berth_v1_##type *){message}, 0, out)
 /* The same with every field present, for reports that scripts read. */
 #define TO_FULL_JSON(type, message, out) \
     schema_to_json(#type, (const berth_v1_##type *){message}, true, out)

@@ -71,6 +71,12 @@ static bool read_file(berth_v1_Settings *settings, upb_Arena *arena, berth_error
     anchor_paths(paths, count, arena);
     paths = berth_v1_Settings_mutable_plugins(settings, &count);
     anchor_paths(paths, count, arena);
+    upb_StringView name;
+    const berth_v1_ModelSettings *model = NULL;
+    for (size_t at = kUpb_Map_Begin; berth_v1_Settings_models_next(settings, &name, &model, &at);) {
+        paths = berth_v1_ModelSettings_mutable_adapters((berth_v1_ModelSettings *)model, &count);
+        anchor_paths(paths, count, arena);
+    }
     return ok;
 }
 
@@ -117,8 +123,14 @@ static bool in_range(const char *name, double value, double least, double most, 
     (!berth_v1_##type##_has_##field(message) ||  \
      in_range(#field, (double)berth_v1_##type##_##field(message), least, most, error))
 
-static bool check_model(const berth_v1_ModelSettings *model, berth_error *error)
+bool settings_check_model(const berth_v1_ModelSettings *model, berth_error *error)
 {
+    upb_StringView cache = berth_v1_ModelSettings_cache_type(model);
+    if (cache.size && !berth_text_is(cache, "f16") && !berth_text_is(cache, "q8_0") &&
+        !berth_text_is(cache, "q4_0")) {
+        return BERTH_FAIL(error, INVALID_SETTING, "cache_type is '%.*s', not f16, q8_0 or q4_0",
+                          BERTH_TEXT_ARGS(cache));
+    }
     return CHECK(ModelSettings, model, context, 16, 1 << 24) &&
            CHECK(ModelSettings, model, parallel, 1, 128) &&
            CHECK(ModelSettings, model, threads, 1, 512) &&
@@ -128,13 +140,13 @@ static bool check_model(const berth_v1_ModelSettings *model, berth_error *error)
 
 static bool check(const berth_v1_Settings *settings, upb_Arena *arena, berth_error *error)
 {
-    if (!check_model(settings_for_model(settings, NULL, arena), error)) {
+    if (!settings_check_model(settings_for_model(settings, NULL, arena), error)) {
         return false;
     }
     upb_StringView name;
     const berth_v1_ModelSettings *model = NULL;
     for (size_t at = kUpb_Map_Begin; berth_v1_Settings_models_next(settings, &name, &model, &at);) {
-        if (!check_model(model, error)) {
+        if (!settings_check_model(model, error)) {
             return BERTH_FAIL(error, INVALID_SETTING, "%s: models: %.*s: %s", settings_path(arena),
                               BERTH_TEXT_ARGS(name), error->message);
         }
@@ -172,10 +184,9 @@ berth_v1_Settings *settings_load(const berth_v1_Settings *flags, upb_Arena *aren
     return check(settings, arena, error) ? settings : NULL;
 }
 
-#define INHERIT(field)                                                                \
-    if (!berth_v1_ModelSettings_has_##field(model) &&                                 \
-        berth_v1_Settings_has_##field(settings)) {                                    \
-        berth_v1_ModelSettings_set_##field(model, berth_v1_Settings_##field(settings)); \
+#define INHERIT(field)                                                                           \
+    if (!berth_v1_ModelSettings_has_##field(model) && berth_v1_Settings_has_##field(settings)) { \
+        berth_v1_ModelSettings_set_##field(model, berth_v1_Settings_##field(settings));          \
     }
 
 berth_v1_ModelSettings *settings_for_model(const berth_v1_Settings *settings, const char *key,

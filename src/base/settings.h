@@ -14,6 +14,9 @@ const char *settings_path(upb_Arena *arena);
 berth_v1_Settings *settings_load(const berth_v1_Settings *flags, upb_Arena *arena,
                                  berth_error *error);
 
+/* Fails with the first value that is out of its range. */
+bool settings_check_model(const berth_v1_ModelSettings *model, berth_error *error);
+
 /* The block under `key` (which may be NULL), with the node's settings wherever it is silent. */
 berth_v1_ModelSettings *settings_for_model(const berth_v1_Settings *settings, const char *key,
                                            upb_Arena *arena);

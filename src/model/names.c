@@ -67,7 +67,7 @@ static bool is_less_quantization(const char *full, upb_StringView name)
                                           strncasecmp(full, name.data, name.size) == 0);
 }
 
-static bool is_shortened(const char *full, upb_StringView name)
+bool name_can_mean(const char *full, upb_StringView name)
 {
     return is_less_quantization(full, name) || is_less_quantization(path_name(full), name);
 }
@@ -106,7 +106,7 @@ static void explain_miss(const List *entries, upb_StringView name, berth_error *
 Entry *names_find(const List *entries, upb_StringView name, berth_error *error)
 {
     static bool (*const RULES[])(const char *, upb_StringView) = {is_exactly, is_in_any_case,
-                                                                  is_shortened};
+                                                                  name_can_mean};
     List found = {0};
     for (size_t rule = 0; rule < COUNT_OF(RULES) && name.size && !found.count; rule++) {
         for (size_t i = 0; i < entries->count; i++) {

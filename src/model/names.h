@@ -12,5 +12,8 @@ void names_make_distinct(List *entries, upb_Arena *arena);
  */
 Entry *names_find(const List *entries, upb_StringView name, berth_error *error);
 
+/* Whether `name` is `full` in any case, perhaps without its owner or its quantization. */
+bool name_can_mean(const char *full, upb_StringView name);
+
 /* Whether two names differ at most in the case of their ASCII letters. */
 bool is_in_any_case(const char *full, upb_StringView name);
