@@ -1,0 +1,74 @@
+/* The node's parts: resident.c moves one model through its states, ticket.c one request, and
+ * node.c drives both.
+ *
+ * Callbacks from links and the planner only record what happened and ask for a step. Residents are
+ * freed, and tickets admitted, only in that step, so nothing is re-entered. */
+#pragma once
+
+#include "node/ledger.h"
+#include "node/lifecycle.h"
+#include "node/node.h"
+
+/* A model that is loaded, or on its way in or out. */
+typedef struct {
+    Node *node;
+    upb_Arena *arena;
+    FitQuestion question;
+    upb_StringView key; /* Equal for requests that one load can serve. */
+    Tenant tenant;
+    bool preloading; /* It is wanted even with no request. */
+    bool gone;       /* The next step frees it. */
+    const char *reason_to_go;
+    unsigned replans;
+
+    FitJob *job;
+    berth_v1_Verdict *verdict; /* These three: from the gate's pass on. */
+    berth_v1_Placement *placement;
+    Footprint footprint;
+
+    Runner *runner;
+    uint64_t handle;
+    size_t calls; /* On the link, with this resident as their owner. */
+    uint32_t context;
+    uint32_t parallel;
+    bool may_have_grown;
+
+    List waiting; /* Tickets, in order of arrival. */
+    List running; /* Tickets with a lease: the engine has them. */
+} Resident;
+
+struct Node {
+    uv_loop_t *loop;
+    Bus *bus;
+    Subscriber *readings;
+    Deferred *step;
+    Ledger ledger;
+    Runners runners;
+    Planner planner;
+    List residents;
+    List unload_orders;
+    berth_buffer name;
+    size_t max_loaded;
+    size_t max_waiting;
+    bool stopping;
+};
+
+/* A resident that new requests for this model may join, with at least that context; or NULL. */
+Resident *resident_find(Node *node, const FitQuestion *question);
+Resident *resident_find_or_add(Node *node, const FitQuestion *question);
+upb_StringView resident_name(const Resident *resident);
+void resident_plan(Resident *resident);
+void resident_load(Resident *resident);
+void resident_unload(Resident *resident);
+void resident_retire(Resident *resident, const char *reason);
+/* Reacts to a link that ended, and to being wanted no more. */
+void resident_settle(Resident *resident);
+/* Passes on memory pressure, and learns how far an elastic cache has grown. */
+void resident_attend(Resident *resident);
+berth_v1_Pressure resident_pressure(const Resident *resident);
+berth_v1_ResidentModel *resident_describe(const Resident *resident, upb_Arena *arena);
+void resident_free(Resident *resident);
+
+/* Tells waiting tickets where they will run, ends those that were cancelled, admits the next. */
+void tickets_serve(Resident *resident);
+void tickets_refuse(Resident *resident, const berth_error *why);

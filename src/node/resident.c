@@ -1,0 +1,333 @@
+#include "node/node_private.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* Below this, a GPU runtime's own memory outweighs the safety of a worker for each model. */
+static const uint64_t SMALL_MODEL = GIB;
+enum { MOST_REPLANS = 3 };
+
+upb_StringView resident_name(const Resident *resident)
+{
+    return berth_v1_Model_name(resident->question.model);
+}
+
+/* Everything about the question that shapes a load. */
+static upb_StringView make_key(const FitQuestion *question, upb_Arena *arena)
+{
+    berth_v1_ModelSettings *settings = BERTH_CLONE(ModelSettings, question->settings, arena);
+    berth_v1_ModelSettings_clear_sampling(settings);
+    berth_v1_ModelSettings_clear_template_arguments(settings);
+    berth_v1_ModelSettings_clear_idle_seconds(settings);
+    berth_v1_ModelSettings_clear_preload(settings);
+    berth_bytes parts[] = {BERTH_ENCODE(Model, question->model, arena),
+                           BERTH_ENCODE(ModelSettings, settings, arena)};
+    berth_buffer key = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        berth_buffer_add(&key, parts[i].data, parts[i].size);
+    }
+    upb_StringView copy = berth_text_copy(arena, (upb_StringView){key.data, key.size});
+    berth_buffer_free(&key);
+    return copy;
+}
+
+Resident *resident_find(Node *node, const FitQuestion *question)
+{
+    upb_Arena *arena = upb_Arena_New();
+    upb_StringView key = make_key(question, arena);
+    Resident *found = NULL;
+    for (size_t i = 0; i < node->residents.count && !found; i++) {
+        Resident *resident = node->residents.items[i];
+        if (resident->question.engine == question->engine && !resident->gone &&
+            !resident->tenant.retiring && upb_StringView_IsEqual(resident->key, key) &&
+            MAX(resident->context, resident->question.least_context) >= question->least_context) {
+            found = resident;
+        }
+    }
+    upb_Arena_Free(arena);
+    return found;
+}
+
+Resident *resident_find_or_add(Node *node, const FitQuestion *question)
+{
+    Resident *resident = resident_find(node, question);
+    if (!resident) {
+        resident = BERTH_NEW(Resident);
+        *resident = (Resident){.node = node, .arena = upb_Arena_New(), .question = *question};
+        resident->question.model = BERTH_CLONE(Model, question->model, resident->arena);
+        resident->question.settings =
+            BERTH_CLONE(ModelSettings, question->settings, resident->arena);
+        resident->key = make_key(question, resident->arena);
+        question->engine->users++;
+        list_add(&node->residents, resident);
+        resident_plan(resident);
+    }
+    resident->tenant.idle_ms =
+        (uint64_t)(1000 * berth_v1_ModelSettings_idle_seconds(question->settings));
+    resident->tenant.kept = berth_v1_ModelSettings_preload(question->settings);
+    deferred_ask(node->step);
+    return resident;
+}
+
+berth_v1_ResidentModel *resident_describe(const Resident *resident, upb_Arena *arena)
+{
+    berth_v1_ResidentModel *out = berth_v1_ResidentModel_new(arena);
+    berth_v1_Placement *placement = BERTH_CLONE(Placement, resident->placement, arena);
+    berth_v1_Placement_set_model(placement, berth_text_copy(arena, resident_name(resident)));
+    berth_v1_ResidentModel_set_placement(out, placement);
+    berth_v1_ResidentModel_set_state(out, resident->tenant.state);
+    berth_v1_ResidentModel_set_context(out, resident->context);
+    berth_v1_ResidentModel_set_parallel(out, resident->parallel);
+    berth_v1_ResidentModel_set_running(out, (uint32_t)resident->running.count);
+    berth_v1_ResidentModel_set_waiting(out, (uint32_t)resident->waiting.count);
+    berth_v1_ResidentModel_set_reason(out, berth_text(resident->reason_to_go));
+    if (resident->tenant.state == STATE(READY) && !resident->tenant.work) {
+        uint64_t idle_ms = uv_now(resident->node->loop) - resident->tenant.since;
+        berth_v1_ResidentModel_set_idle_seconds(out, (double)idle_ms / 1000);
+    }
+    if (resident->runner && resident->runner->link) {
+        berth_v1_ResidentModel_set_worker_pid(out, link_worker_pid(resident->runner->link));
+    }
+    if (resident->verdict) {
+        berth_v1_ResidentModel_set_memory(
+            out, BERTH_CLONE(MemoryPlan, berth_v1_Verdict_plan(resident->verdict), arena));
+    }
+    return out;
+}
+
+static void enter(Resident *resident, berth_v1_ModelState state, const char *key)
+{
+    resident->tenant.state = state;
+    deferred_ask(resident->node->step);
+    if (key) {
+        ledger_note_change(&resident->node->ledger);
+        upb_Arena *arena = upb_Arena_New();
+        berth_v1_Publication *artifact = berth_v1_Publication_new(arena);
+        berth_v1_Publication_set_key(artifact, berth_text(key));
+        berth_v1_Publication_set_model(artifact, resident_describe(resident, arena));
+        berth_error ignored;
+        bus_publish(resident->node->bus, artifact, &ignored);
+        upb_Arena_Free(arena);
+    }
+}
+
+static void refuse_all(Resident *resident, const berth_error *why)
+{
+    log_line(resident->preloading ? BERTH_LOG_ERROR : BERTH_LOG_INFO, "%s", why->message);
+    resident->preloading = false;
+    resident_retire(resident, "it failed to load");
+    tickets_refuse(resident, why);
+}
+
+static void on_verdict(void *owner, const FitResult *result)
+{
+    Resident *resident = owner;
+    Node *node = resident->node;
+    resident->job = NULL;
+    if (!verdict_passes(result->verdict)) {
+        berth_error why;
+        verdict_to_error(result->verdict, &why);
+        refuse_all(resident, &why);
+        return;
+    }
+    resident->verdict = BERTH_CLONE(Verdict, result->verdict, resident->arena);
+    resident->placement = node_placement_for(node, resident->verdict, resident->arena);
+    resident->footprint = result->footprint;
+    resident->context = berth_v1_LoadOptions_context(berth_v1_Verdict_options(resident->verdict));
+    resident->parallel = berth_v1_MemoryPlan_parallel(berth_v1_Verdict_plan(resident->verdict));
+    resident->tenant.reserved = result->footprint.reserved;
+    resident->tenant.since = resident->replans ? resident->tenant.since : uv_now(node->loop);
+    enter(resident, STATE(QUEUED), NULL);
+    /* It stands in for older loads of the model: other files, other settings, less context. */
+    for (size_t i = 0; node->residents.items[i] != resident; i++) {
+        Resident *older = node->residents.items[i];
+        if (older->question.engine == resident->question.engine &&
+            upb_StringView_IsEqual(resident_name(older), resident_name(resident))) {
+            resident_retire(older, "it was loaded again");
+        }
+    }
+}
+
+void resident_plan(Resident *resident)
+{
+    if (resident->verdict && ++resident->replans > MOST_REPLANS) {
+        berth_error why;
+        BERTH_FAIL(&why, OVERLOADED, "%.*s was not loaded: other programs keep taking its memory",
+                   BERTH_TEXT_ARGS(resident_name(resident)));
+        refuse_all(resident, &why);
+    } else {
+        resident->job =
+            planner_ask(&resident->node->planner, &resident->question, on_verdict, resident);
+    }
+    enter(resident, STATE(PREPARING), NULL);
+}
+
+static void call(Resident *resident, berth_v1_FrameType type, berth_bytes argument,
+                 ReplyHandler on_reply)
+{
+    resident->calls++;
+    uint64_t id =
+        link_call(resident->runner->link, type, resident->handle, argument, on_reply, resident);
+    resident->handle = type == FRAME(LOAD) ? id : resident->handle;
+}
+
+static void on_any_reply(void *owner, const berth_v1_Reply *reply)
+{
+    Resident *resident = owner;
+    resident->calls--;
+    deferred_ask(resident->node->step);
+}
+
+static void on_loaded(void *owner, const berth_v1_Reply *reply)
+{
+    Resident *resident = owner;
+    on_any_reply(resident, reply);
+    const berth_v1_LoadedModel *loaded = berth_v1_Reply_loaded(reply);
+    const berth_v1_MemoryPlan *plan = berth_v1_Verdict_plan(resident->verdict);
+    const berth_v1_MemoryPlan *measured = loaded ? berth_v1_LoadedModel_memory(loaded) : NULL;
+    berth_error why;
+    if (berth_v1_Reply_has_error(reply)) {
+        berth_error_from_message(&why, berth_v1_Reply_error(reply));
+    }
+    if (berth_v1_Reply_has_error(reply) || !plan_was_kept(plan, measured, &why)) {
+        berth_error_wrap(&why, "cannot load %.*s", BERTH_TEXT_ARGS(resident_name(resident)));
+        refuse_all(resident, &why);
+        resident_unload(resident);
+        return;
+    }
+    if (measured && berth_v1_MemoryPlan_estimate(plan)) {
+        planner_learn(&resident->node->planner, resident->question.engine, resident->question.model,
+                      berth_v1_Verdict_options(resident->verdict), measured);
+    }
+    resident->context = loaded ? berth_v1_LoadedModel_context(loaded) : 0;
+    resident->parallel = MAX(loaded ? berth_v1_LoadedModel_parallel(loaded) : 0, 1);
+    resident->tenant.since = uv_now(resident->node->loop);
+    resident->preloading = false;
+    resident->replans = 0;
+    enter(resident, STATE(READY), "model/loaded");
+    upb_StringView degraded = berth_v1_Placement_degraded(resident->placement);
+    log_info("loaded %.*s on %.*s, with a context of %u%s%.*s",
+             BERTH_TEXT_ARGS(resident_name(resident)),
+             BERTH_TEXT_ARGS(berth_v1_Placement_device(resident->placement)), resident->context,
+             degraded.size ? "; degraded: " : "", BERTH_TEXT_ARGS(degraded));
+}
+
+void resident_load(Resident *resident)
+{
+    const berth_v1_Model *model = resident->question.model;
+    upb_StringView device = berth_v1_Placement_device(resident->placement);
+    bool shares = !berth_text_is(device, "cpu") && berth_v1_Model_size_bytes(model) < SMALL_MODEL;
+    resident->runner = runners_take_for_model(&resident->node->runners, resident->question.engine,
+                                              shares ? device : berth_text(""));
+    berth_v1_ModelSpec *spec = berth_v1_ModelSpec_new(resident->arena);
+    berth_v1_ModelSpec_set_model(spec, (berth_v1_Model *)model);
+    berth_v1_ModelSpec_set_options(
+        spec, berth_v1_Verdict_mutable_options(resident->verdict, resident->arena));
+    call(resident, FRAME(LOAD), BERTH_ENCODE(ModelSpec, spec, resident->arena), on_loaded);
+    enter(resident, STATE(LOADING), "model/loading");
+    ledger_note_load(&resident->node->ledger, &resident->tenant.reserved);
+}
+
+void resident_retire(Resident *resident, const char *reason)
+{
+    if (!resident->tenant.retiring) {
+        resident->tenant.retiring = true;
+        resident->reason_to_go = reason;
+        deferred_ask(resident->node->step);
+    }
+}
+
+void resident_unload(Resident *resident)
+{
+    if (runner_is_alive(resident->runner)) {
+        call(resident, FRAME(UNLOAD), (berth_bytes){0}, on_any_reply);
+    }
+    ledger_note_change(&resident->node->ledger);
+    enter(resident, STATE(UNLOADING), NULL);
+}
+
+static void let_go(Resident *resident)
+{
+    log_info("unloaded %.*s: %s", BERTH_TEXT_ARGS(resident_name(resident)), resident->reason_to_go);
+    runner_release(resident->runner);
+    resident->runner = NULL;
+    enter(resident, STATE(UNLOADING), "model/unloaded");
+}
+
+void resident_settle(Resident *resident)
+{
+    Runner *runner = resident->runner;
+    if (!runner) {
+        resident->gone = !resident->waiting.count && !resident->preloading;
+    } else if (resident->tenant.state == STATE(UNLOADING) && !resident->calls) {
+        /* A worker's memory is back only once the process is gone. */
+        if (runner->link && runner->users == 1) {
+            link_close(runner->link);
+        } else {
+            let_go(resident);
+            resident->gone = true;
+        }
+    } else if (!runner->link) {
+        resident->reason_to_go = resident->node->stopping ? "Berth is stopping" : "its worker died";
+        let_go(resident);
+        resident->gone = !resident->waiting.count;
+        if (!resident->gone) {
+            resident_plan(resident);
+        }
+    }
+}
+
+berth_v1_Pressure resident_pressure(const Resident *resident)
+{
+    berth_v1_Pressure worst = berth_v1_PRESSURE_NORMAL;
+    for (size_t pool = 0; pool < POOLS; pool++) {
+        if (resident->tenant.reserved.bytes[pool]) {
+            worst = MAX(worst, resident->node->ledger.pressure[pool]);
+        }
+    }
+    return worst;
+}
+
+static void on_report(void *owner, const berth_v1_Reply *reply)
+{
+    Resident *resident = owner;
+    on_any_reply(resident, reply);
+    if (berth_v1_Reply_has_report(reply)) {
+        resident->tenant.reserved.bytes[SYSTEM_POOL] =
+            resident->footprint.reserved.bytes[SYSTEM_POOL] +
+            berth_v1_ModelReport_elastic_bytes(berth_v1_Reply_report(reply));
+    }
+}
+
+void resident_attend(Resident *resident)
+{
+    if (resident->tenant.state != STATE(READY) || resident->calls ||
+        !runner_is_alive(resident->runner)) {
+        return;
+    }
+    bool pressed = resident_pressure(resident) >= berth_v1_PRESSURE_ELEVATED;
+    if (pressed) {
+        call(resident, FRAME(TRIM), (berth_bytes){0}, on_any_reply);
+    }
+    const Footprint *footprint = &resident->footprint;
+    if (resident->may_have_grown &&
+        footprint->peak.bytes[SYSTEM_POOL] > footprint->reserved.bytes[SYSTEM_POOL]) {
+        call(resident, FRAME(REPORT), (berth_bytes){0}, on_report);
+    }
+    resident->may_have_grown = pressed || resident->running.count;
+}
+
+void resident_free(Resident *resident)
+{
+    if (resident->job) {
+        planner_drop(&resident->node->planner, resident->job);
+    }
+    resident->question.engine->users--;
+    list_free(&resident->waiting);
+    list_free(&resident->running);
+    upb_Arena_Free(resident->arena);
+    free(resident);
+}
