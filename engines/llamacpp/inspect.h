@@ -1,0 +1,5 @@
+#pragma once
+
+#include <berth/plugin.h>
+
+void inspect_files(berth_bytes spec, berth_reply *reply);

@@ -1,0 +1,251 @@
+#include "scheduler.h"
+
+#include "backend.h"
+
+#include <sys/param.h>
+
+enum {
+    /* Prompt tokens in a batch that running streams wait for. */
+    CPU_CHUNK = 64,
+    GPU_CHUNK = 256,
+    /* A prefix that another choice is about to compute is worth waiting for from this length. */
+    WORTH_SHARING = 16,
+    /* Cells left for each running choice to write into, when another is let in. */
+    ELBOW_ROOM = 64,
+};
+
+#define EACH_CHOICE(scheduler, choice)                                                             \
+    for (Stream *stream_ = (scheduler)->streams; stream_; stream_ = stream_->next)                 \
+        for (Choice *choice = stream_->choices; choice < stream_->choices + stream_->choice_count; \
+             choice++)
+
+static upb_StringView scope_of(const Choice *choice)
+{
+    return berth_v1_Request_cache_scope(choice->stream->request);
+}
+
+static size_t count_pending(const Choice *choice)
+{
+    return tokens_count(&choice->tokens) - tokens_count(&choice->slot->tokens);
+}
+
+static bool wants_to_run(const Choice *choice)
+{
+    Stream *stream = choice->stream;
+    return !choice->finished && !stream_is_over(stream) && stream->sink->has_credit(stream->sink);
+}
+
+static void vacate(Scheduler *scheduler, Choice *choice)
+{
+    cache_release(&scheduler->cache, choice->slot);
+    choice->slot = NULL;
+    scheduler->running--;
+}
+
+static void sweep(Scheduler *scheduler)
+{
+    for (Stream **link = &scheduler->streams; *link;) {
+        Stream *stream = *link;
+        bool over = stream_is_over(stream);
+        for (size_t i = 0; i < stream->choice_count; i++) {
+            if (stream->choices[i].slot && (over || !wants_to_run(&stream->choices[i]))) {
+                vacate(scheduler, &stream->choices[i]);
+                scheduler->crowded = false;
+            }
+        }
+        if (over) {
+            *link = stream->next;
+            stream_end(stream);
+        } else {
+            link = &stream->next;
+        }
+    }
+}
+
+/* Whether a running choice is about to compute much more of this one's start than is cached. */
+static bool should_wait_to_share(const Scheduler *scheduler, const Choice *choice, Match match)
+{
+    EACH_CHOICE(scheduler, other)
+    {
+        if (other->slot && upb_StringView_IsEqual(scope_of(other), scope_of(choice))) {
+            size_t shared = tokens_shared(&other->tokens, &choice->tokens);
+            if (shared >= MAX(match.length, tokens_count(&other->slot->tokens)) + WORTH_SHARING) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool has_room(const Scheduler *scheduler, const Choice *choice, Match match)
+{
+    size_t cells =
+        tokens_count(&choice->tokens) - (match.slot && match.slot->owned ? match.length : 0);
+    EACH_CHOICE(scheduler, other)
+    {
+        cells +=
+            other->slot ? tokens_count(&other->tokens) - other->slot->borrowed + ELBOW_ROOM : 0;
+    }
+    return !scheduler->running || cells <= scheduler->cache.setup->context.n_ctx;
+}
+
+/* False if it must wait for room, and with it all that came later. */
+static bool admit(Scheduler *scheduler, Choice *choice)
+{
+    if (scheduler->running &&
+        (scheduler->crowded || scheduler->running >= scheduler->cache.setup->parallel)) {
+        return false;
+    }
+    Match match = cache_match(&scheduler->cache, scope_of(choice), &choice->tokens);
+    if (should_wait_to_share(scheduler, choice, match)) {
+        return true;
+    }
+    if (!has_room(scheduler, choice, match)) {
+        return false;
+    }
+    choice->slot = cache_claim(&scheduler->cache, scope_of(choice), match);
+    scheduler->running++;
+    if (choice->counts_cached) {
+        berth_v1_Usage *usage = choice->stream->usage;
+        choice->counts_cached = false;
+        berth_v1_Usage_set_cached_tokens(usage,
+                                         berth_v1_Usage_cached_tokens(usage) +
+                                             (uint32_t)MIN(match.length, choice->prompt_size));
+    }
+    return true;
+}
+
+static void add_to_batch(struct llama_batch *batch, Choice *choice, size_t count)
+{
+    size_t first = tokens_count(&choice->slot->tokens);
+    for (size_t position = first; position < first + count; position++) {
+        int32_t at = choice->output = batch->n_tokens++;
+        batch->token[at] = tokens_data(&choice->tokens)[position];
+        batch->pos[at] = (llama_pos)position;
+        batch->n_seq_id[at] = 1;
+        batch->seq_id[at][0] = choice->slot->id;
+        batch->logits[at] = (int8_t)(position + 1 == tokens_count(&choice->tokens));
+    }
+    choice->batched = count;
+}
+
+static void fill_batch(Scheduler *scheduler)
+{
+    struct llama_batch *batch = &scheduler->batch;
+    batch->n_tokens = 0;
+    EACH_CHOICE(scheduler, choice)
+    {
+        choice->batched = 0;
+        if (choice->slot && count_pending(choice) == 1) {
+            add_to_batch(batch, choice, 1);
+        }
+    }
+    size_t chunk = scheduler->cache.setup->device_count ? GPU_CHUNK : CPU_CHUNK;
+    size_t budget = llama_n_batch(scheduler->cache.context) - batch->n_tokens;
+    budget = batch->n_tokens ? MIN(budget, chunk) : budget;
+    bool admitting = true;
+    EACH_CHOICE(scheduler, choice)
+    {
+        if (budget && admitting && !choice->slot && wants_to_run(choice)) {
+            admitting = admit(scheduler, choice);
+        }
+        if (budget && choice->slot && !choice->batched) {
+            add_to_batch(batch, choice, MIN(budget, count_pending(choice)));
+            budget -= choice->batched;
+        }
+    }
+}
+
+static void commit_batch(Scheduler *scheduler)
+{
+    EACH_CHOICE(scheduler, choice)
+    {
+        if (!choice->batched) {
+            continue;
+        }
+        Tokens *cached = &choice->slot->tokens;
+        tokens_add(cached, tokens_data(&choice->tokens) + tokens_count(cached), choice->batched);
+        if (!count_pending(choice) && !choice->stream->failure) {
+            choice_advance(choice, scheduler->vocab, &scheduler->lexicon,
+                           llama_get_logits_ith(scheduler->cache.context, choice->output));
+        }
+    }
+}
+
+static void fail_batch(Scheduler *scheduler, const berth_error *why)
+{
+    EACH_CHOICE(scheduler, choice)
+    {
+        if (choice->batched) {
+            cache_wipe(&scheduler->cache, choice->slot);
+            stream_fail(choice->stream, why);
+        }
+    }
+}
+
+static void make_room(Scheduler *scheduler)
+{
+    if (cache_make_room(&scheduler->cache)) {
+        return;
+    }
+    Choice *youngest = NULL;
+    EACH_CHOICE(scheduler, choice)
+    {
+        youngest = choice->slot ? choice : youngest;
+    }
+    if (youngest && scheduler->running > 1) {
+        vacate(scheduler, youngest);
+        scheduler->crowded = true;
+        return;
+    }
+    berth_error error;
+    BERTH_FAIL(&error, OVERLOADED,
+               "there is not enough free memory for the cache to grow beyond %u tokens",
+               scheduler->cache.size);
+    fail_batch(scheduler, &error);
+}
+
+bool scheduler_step(Scheduler *scheduler)
+{
+    sweep(scheduler);
+    fill_batch(scheduler);
+    if (!scheduler->batch.n_tokens) {
+        return false;
+    }
+    backend_begin(false);
+    int32_t status = llama_decode(scheduler->cache.context, scheduler->batch);
+    if (status == 0) {
+        commit_batch(scheduler);
+    } else if (status == 1) {
+        make_room(scheduler); /* Nothing was decoded, and the next step builds the batch anew. */
+    } else {
+        berth_error error;
+        BERTH_FAIL(&error, ENGINE_FAILED, "llama.cpp failed to decode: %s", backend_cause());
+        fail_batch(scheduler, &error);
+    }
+    return true;
+}
+
+void scheduler_add(Scheduler *scheduler, Stream *streams)
+{
+    Stream **end = &scheduler->streams;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = streams;
+}
+
+bool scheduler_open(Scheduler *scheduler, const Setup *setup, const Spec *spec, berth_error *error)
+{
+    scheduler->vocab = llama_model_get_vocab(setup->model);
+    scheduler->batch = llama_batch_init(BATCH_TOKENS, 0, 1);
+    lexicon_open(&scheduler->lexicon, setup->model);
+    return cache_open(&scheduler->cache, setup, spec, error);
+}
+
+void scheduler_close(Scheduler *scheduler)
+{
+    cache_close(&scheduler->cache);
+    lexicon_close(&scheduler->lexicon);
+    llama_batch_free(scheduler->batch);
+}

@@ -1,0 +1,30 @@
+/* Continuous batching. Each step decodes one batch: a token for every running choice, then as much
+ * prompt as they can bear to wait for. It belongs to the decode thread.
+ *
+ * `max_tokens` reserves nothing. If the cache runs full, the youngest choice gives up its slot and
+ * is computed again later, so the oldest always finishes. A choice whose reader is behind gives up
+ * its slot too, and finds its tokens again like any returning conversation. */
+#pragma once
+
+#include "cache.h"
+#include "stream.h"
+
+typedef struct {
+    Cache cache;
+    Lexicon lexicon;
+    const struct llama_vocab *vocab;
+    struct llama_batch batch;
+    Stream *streams; /* Oldest first. */
+    size_t running;  /* Choices that own a slot. */
+    bool crowded;    /* The cache ran full: nobody gets a slot until somebody leaves one. */
+} Scheduler;
+
+/* Close it even if this fails. */
+bool scheduler_open(Scheduler *scheduler, const Setup *setup, const Spec *spec, berth_error *error);
+void scheduler_close(Scheduler *scheduler);
+
+/* Takes a list of prepared streams. */
+void scheduler_add(Scheduler *scheduler, Stream *streams);
+
+/* False if there was nothing to do: sleep until a stream comes, resumes or is cancelled. */
+bool scheduler_step(Scheduler *scheduler);

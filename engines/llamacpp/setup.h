@@ -1,0 +1,35 @@
+/* Turns Berth's options into llama.cpp's, once, for dry runs and real loads alike. */
+#pragma once
+
+#include "paper_device.h"
+#include "spec.h"
+
+#include <llama.h>
+
+enum {
+    MOST_DEVICES = 16,
+    BATCH_TOKENS = 512,
+    /* On the CPU the cache starts at this size, and grows as it is needed. */
+    FIRST_CPU_CACHE_TOKENS = 2048,
+};
+
+/* It must not move, and must outlive the model. */
+typedef struct {
+    struct llama_model *model;
+    struct llama_context_params context; /* For the whole cache. */
+    uint32_t parallel;
+
+    size_t device_count;
+    ggml_backend_dev_t devices[MOST_DEVICES + 1];
+    berth_v1_Runtime runtime;
+    PaperDevice paper[MOST_DEVICES];
+    float shares[MOST_DEVICES];
+    struct llama_model_tensor_buft_override overrides[2];
+} Setup;
+
+/* Loads the weights or, for a dry run, only lays them out. Then fills in `context`. */
+bool setup_open(Setup *setup, const Spec *spec, bool dry_run, berth_error *error);
+void setup_close(Setup *setup);
+
+struct llama_context *setup_new_context(const Setup *setup, uint32_t cache_tokens,
+                                        berth_error *error);

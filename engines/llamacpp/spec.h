@@ -1,0 +1,18 @@
+/* A berth.v1.ModelSpec, taken apart. */
+#pragma once
+
+#include <berth/codec.h>
+
+typedef struct {
+    upb_Arena *arena;
+    const berth_v1_LoadOptions *options;
+    const char **shards;
+    size_t shard_count;
+    const char *projector; /* NULL if there is none. */
+    const char **adapters;
+    size_t adapter_count;
+} Spec;
+
+/* Call spec_free() afterwards, whatever the result. */
+bool spec_read(Spec *spec, berth_bytes bytes, berth_error *error);
+void spec_free(Spec *spec);

@@ -1,0 +1,64 @@
+/* One request in the engine: its choices, and the events that they make.
+ *
+ * A stream passes from the host's thread to the prompt thread to the decode thread, and only its
+ * current holder touches it; `cancelled` aside. */
+#pragma once
+
+#include "prompter.h"
+#include "sampler.h"
+#include "text_filter.h"
+
+#include <stdatomic.h>
+
+typedef struct berth_engine_stream Stream;
+typedef struct Slot Slot;
+
+/* One answer to one prompt. */
+typedef struct {
+    Stream *stream;
+    uint32_t index;
+    Tokens tokens; /* The prompt, then the answer so far. */
+    size_t prompt_size;
+    size_t limit; /* On `tokens`. */
+    Sampler sampler;
+    TextFilter filter;
+    bool finished;
+    bool counts_cached; /* It is the first for its prompt, and has not yet had a slot. */
+
+    /* The scheduler's. */
+    Slot *slot;
+    size_t batched; /* Tokens in the batch that is being decoded. */
+    int32_t output; /* Where in that batch its last token is. */
+} Choice;
+
+struct berth_engine_stream {
+    Stream *next;
+    berth_engine_model *model;
+    berth_sink *sink;
+    atomic_bool cancelled;
+
+    upb_Arena *arena;
+    berth_v1_Request *request;
+    Choice *choices;
+    size_t choice_count;
+    size_t unfinished;
+    berth_v1_Usage *usage;
+    berth_v1_Error *failure; /* Set to have the stream end with it. */
+};
+
+/* Renders and checks the prompts and emits `started`; or sets `failure`. */
+void stream_prepare(Stream *stream, const Prompter *prompter, const Lexicon *lexicon,
+                    uint32_t context);
+
+/* Picks the choice's next token from its logits, and emits it. */
+void choice_advance(Choice *choice, const struct llama_vocab *vocab, Lexicon *lexicon,
+                    float *logits);
+
+/* Takes a token that is already known, as if it had just been picked, and emits nothing. */
+void choice_replay(Choice *choice, const struct llama_vocab *vocab, llama_token token);
+
+bool stream_is_over(const Stream *stream);
+void stream_fail(Stream *stream, const berth_error *why);
+/* Emits the last event. The stream may be freed at any moment from then on. */
+void stream_end(Stream *stream);
+void stream_free(Stream *stream);
