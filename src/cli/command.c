@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -19,6 +20,16 @@ const char *flag_value(const Invocation *invocation, const char *name)
         }
     }
     return NULL;
+}
+
+bool flag_to_field(Invocation *invocation, const char *name, const char *type, void *message)
+{
+    const char *value = flag_value(invocation, name);
+    const upb_FieldDef *field = field_find(schema_message(type), name, &invocation->error);
+    bool is_switch = upb_FieldDef_CType(field) == kUpb_CType_Bool;
+    invocation->is_misused = value && !field_set(message, field, is_switch ? "true" : value,
+                                                 invocation->arena, &invocation->error);
+    return !invocation->is_misused || berth_error_wrap(&invocation->error, "--%s", name);
 }
 
 static void print_help(const Command *command)
@@ -96,9 +107,10 @@ int command_run(const Command *command, int argc, char **argv)
     invocation.settings = berth_v1_Settings_new(invocation.arena);
     int status = parse_flags(&invocation, argc, argv);
     if (status == KEEP_GOING) {
-        status = command->run(&invocation) ? EXIT_DONE : EXIT_FAILED;
+        bool ok = command->run(&invocation);
+        status = ok ? EXIT_DONE : invocation.is_misused ? EXIT_USAGE : EXIT_FAILED;
         fflush(stdout);
-        if (status == EXIT_FAILED && *invocation.error.message) {
+        if (!ok && *invocation.error.message) {
             log_error("%s", invocation.error.message);
         }
     }

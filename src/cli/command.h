@@ -37,13 +37,22 @@ struct Invocation {
     berth_v1_Settings *settings; /* From flags alone: give them to settings_load(). */
     const char *values[MOST_FLAGS];
     berth_error error;
+    bool is_misused; /* Set with the error, to exit with 2. */
 };
 
 /* The value of a flag: NULL if it was not given, and "" for a switch that was. */
 const char *flag_value(const Invocation *invocation, const char *name);
 
+/* If the flag was given, sets the field of the same name in a message of this type. */
+bool flag_to_field(Invocation *invocation, const char *name, const char *type, void *message);
+
+#define FLAG_DEVICE \
+    {"device", "auto|gpu|any", "gpu: a GPU or nothing; any: allow degraded runs", true}
+#define FLAG_THREADS {"threads", "N", "CPU threads for a model (default: the cores)", true}
+#define FLAG_CONTEXT {"context", "N", "Tokens in one stream (default: the most that fit)", true}
 #define FLAG_JSON {"json", NULL, "Print JSON", false}
-#define FLAG_MODELS {"models", "DIR", "A folder of your own models, used in place (repeatable)", true}
+#define FLAG_MODELS \
+    {"models", "DIR", "A folder of your own models, used in place (repeatable)", true}
 #define FLAG_PLUGINS {"plugins", "PATH", "An engine plugin, or a folder of them (repeatable)", true}
 #define FLAG_VERBOSE {"verbose", NULL, "Log what the engines log too", true}
 

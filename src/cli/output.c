@@ -87,7 +87,8 @@ const char *join_texts(const upb_StringView *texts, size_t count, upb_Arena *are
 {
     const char *all = "";
     for (size_t i = 0; i < count; i++) {
-        all = berth_text_format(arena, "%s%s%.*s", all, i ? ", " : "", BERTH_TEXT_ARGS(texts[i])).data;
+        all = berth_text_format(arena, "%s%s%.*s", all, i ? ", " : "", BERTH_TEXT_ARGS(texts[i]))
+                  .data;
     }
     return all;
 }
