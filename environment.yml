@@ -9,6 +9,7 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - pkg-config
+  - patchelf
   - nodejs=22  # only to fetch the package that carries llama.cpp's source
   # Libraries
   - libprotobuf=7.35.1

@@ -8,7 +8,7 @@ set(CMAKE_EXECUTE_PROCESS_COMMAND_ERROR_IS_FATAL ANY)
 set(options
   -DCMAKE_BUILD_TYPE=Release
   -DCMAKE_POSITION_INDEPENDENT_CODE=ON
-  -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON
+  -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON
   -DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${PREFIX}/lib
   -DGGML_CCACHE=OFF
   -DLLAMA_BUILD_IS_DEV=OFF
@@ -32,6 +32,16 @@ elseif(BACKEND STREQUAL vulkan)
 elseif(NOT BACKEND MATCHES "^(cpu|metal|static)$")
   message(FATAL_ERROR "BACKEND is '${BACKEND}'; it must be cpu, cuda, vulkan or metal")
 endif()
+
+if(CMAKE_HOST_APPLE)
+  set(beside @loader_path)
+else()
+  set(beside $ORIGIN)
+endif()
+if(BACKEND MATCHES "^(cuda|vulkan)$")
+  string(APPEND beside :${TOOLCHAIN}/lib)
+endif()
+list(APPEND options -DCMAKE_INSTALL_RPATH=${beside})
 
 set(targets llama-common llama-quantize)
 if(BACKEND STREQUAL static)

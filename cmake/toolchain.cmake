@@ -15,7 +15,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 # Callbacks must match a signature, so an unused parameter says nothing.
 set(BERTH_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral
-    -Wno-sign-conversion -Wno-format-truncation -Wno-unused-parameter -Werror
+    -Wno-sign-conversion -Wno-missing-field-initializers -Wno-format-truncation -Wno-unused-parameter -Werror
     $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>)
 
 if(BERTH_SANITIZE)

@@ -1,13 +1,18 @@
 add_compile_options(${BERTH_WARNINGS})
 
+# Everything here is outside the default build, and part of this target.
+add_custom_target(tests)
+
 # berth_unit_test(NAME libraries...) builds unit/test_NAME.c, and hands it to CTest.
 function(berth_unit_test name)
   add_executable(test_${name} unit/test_${name}.c)
   target_include_directories(test_${name} PRIVATE support)
   target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka ${ARGN})
+  add_dependencies(tests test_${name})
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endfunction()
 
 add_subdirectory(hardware)
 berth_unit_test(catalog berth_model)
+add_subdirectory(engines)

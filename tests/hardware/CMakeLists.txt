@@ -1,9 +1,7 @@
-# The target hardware_tests builds all of this. It is outside the default build, since two of the
-# stand-ins need vendors' headers that only the development environment has.
+# Two of the stand-ins need vendors' headers, which the development environment has.
 set(BERTH_DEV_PREFIX ${PROJECT_SOURCE_DIR}/.deps/dev CACHE PATH "The development environment")
 file(GLOB cuda_headers CONFIGURE_DEPENDS ${BERTH_DEV_PREFIX}/targets/*/include)
 set(stand_ins ${PROJECT_BINARY_DIR}/tests/stand_ins)
-add_custom_target(hardware_tests)
 
 add_library(stand_in_script STATIC stand_ins/script.c)
 
@@ -16,7 +14,7 @@ function(stand_in name file)
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${ARGN})
   target_compile_options(stand_in_${name} PRIVATE -Wno-missing-prototypes)
   target_link_libraries(stand_in_${name} PRIVATE stand_in_script)
-  add_dependencies(hardware_tests stand_in_${name})
+  add_dependencies(tests stand_in_${name})
 endfunction()
 
 stand_in(nvml libnvidia-ml.so.1 ${cuda_headers})
@@ -34,11 +32,8 @@ target_link_libraries(hardware_machine PUBLIC berth_hardware PkgConfig::cmocka)
 foreach(name host nvidia gpus other_platforms cache)
   add_executable(test_hardware_${name} test_${name}.c)
   target_link_libraries(test_hardware_${name} PRIVATE hardware_machine)
-  add_dependencies(hardware_tests test_hardware_${name})
+  add_dependencies(tests test_hardware_${name})
   add_test(NAME hardware_${name} COMMAND test_hardware_${name})
   set_tests_properties(hardware_${name} PROPERTIES
     TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${stand_ins})
 endforeach()
-
-get_directory_property(targets BUILDSYSTEM_TARGETS)
-set_target_properties(${targets} PROPERTIES EXCLUDE_FROM_ALL ON)
