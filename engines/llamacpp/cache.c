@@ -1,91 +1,70 @@
 #include "cache.h"
 
 #include "backend.h"
-#include "shim.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <uv.h>
 
-/* The pool grows this far just to keep finished conversations. */
-enum { ROOM_FOR_IDLE = 16384 };
-
-static struct llama_context *new_context(const Cache *cache, uint32_t size, berth_error *error)
-{
-    struct llama_context *context = setup_new_context(cache->setup, size, error);
-    float *scales = berth_alloc(cache->adapter_count, sizeof *scales);
-    for (size_t i = 0; i < cache->adapter_count; i++) {
-        scales[i] = 1;
-    }
-    if (context && cache->adapter_count) {
-        llama_set_adapters_lora(context, cache->adapters, cache->adapter_count, scales);
-    }
-    free(scales);
-    return context;
-}
-
-static void weigh(void *owner, ggml_backend_buffer_type_t type, size_t weights, size_t cells,
-                  size_t compute)
-{
-    Cache *cache = owner;
-    cache->bytes_per_cell += cells / cache->size;
-    cache->mapped_bytes += ggml_backend_buft_is_host(type) ? weights : 0;
-}
+enum {
+    /* Others' cells that a stream alone puts up with. llama.cpp pads attention to 256 anyway. */
+    HARMLESS_CELLS = 128,
+    /* Computing a token takes at least as long as copying so many. */
+    COPIES_PER_TOKEN = 32,
+};
 
 bool cache_open(Cache *cache, const Setup *setup, const Spec *spec, berth_error *error)
 {
-    uint32_t most = setup->context.n_ctx;
-    *cache = (Cache){
-        .setup = setup,
-        .adapters = berth_alloc(spec->adapter_count, sizeof(void *)),
-        .first_size = setup->device_count ? most : MIN(most, FIRST_CPU_CACHE_TOKENS),
-        .slots = berth_alloc(setup->context.n_seq_max, sizeof(Slot)),
-        .slot_count = setup->context.n_seq_max,
-    };
+    cache->slot_count = setup->context.n_seq_max;
+    cache->slots = berth_alloc(cache->slot_count, sizeof(Slot));
     for (size_t i = 0; i < cache->slot_count; i++) {
         cache->slots[i].id = (llama_seq_id)i;
     }
-    /* The model frees its adapters. */
-    for (size_t i = 0; i < spec->adapter_count; i++) {
-        cache->adapters[cache->adapter_count++] =
-            llama_adapter_lora_init(setup->model, spec->adapters[i]);
-        if (!cache->adapters[i]) {
-            return BERTH_FAIL(error, BAD_MODEL, "%s: %s", spec->adapters[i], backend_cause());
-        }
-    }
-    cache->size = cache->first_size;
-    cache->context = new_context(cache, cache->size, error);
-    if (cache->context) {
-        shim_visit_buffers(cache->context, weigh, cache);
-    }
-    return cache->context != NULL;
+    return pool_open(&cache->pool, setup, spec, error);
 }
 
 void cache_close(Cache *cache)
 {
     for (size_t i = 0; i < cache->slot_count; i++) {
-        berth_buffer_free(&cache->slots[i].tokens);
-        berth_buffer_free(&cache->slots[i].scope);
+        content_free(&cache->slots[i].content);
     }
-    llama_free(cache->context);
     free(cache->slots);
-    free(cache->adapters);
+    shelf_clear(&cache->shelf);
+    pool_close(&cache->pool);
 }
 
-/* A recurrent state sums up all that came before, and a sliding window forgets the distant past,
- * so such models cannot go back to just any earlier token. */
-static bool can_rewind(const Cache *cache, const Slot *slot, size_t length)
+static llama_memory_t memory_of(const Cache *cache)
 {
-    const struct llama_model *model = cache->setup->model;
-    if (length == tokens_count(&slot->tokens)) {
-        return true;
-    }
-    if (llama_model_is_recurrent(model) || llama_model_is_hybrid(model)) {
-        return false;
-    }
-    llama_pos window = llama_model_n_swa(model);
-    llama_pos oldest = llama_memory_seq_pos_min(llama_get_memory(cache->context), slot->id);
-    return oldest == 0 || (oldest > 0 && oldest <= (llama_pos)length - window);
+    return llama_get_memory(cache->pool.context);
+}
+
+static size_t length_of(const Content *content)
+{
+    return tokens_count(&content->tokens);
+}
+
+static bool has_recurrent_state(const Cache *cache)
+{
+    const struct llama_model *model = cache->pool.setup->model;
+    return llama_model_is_recurrent(model) || llama_model_is_hybrid(model);
+}
+
+/* How many of the first `most` of `tokens` the content can stand in for. A recurrent state sums up
+ * all that came before, and a sliding window forgets the distant past, so such models cannot go
+ * back to just any earlier token. */
+static size_t usable_length(const Cache *cache, const Content *content, const Tokens *tokens,
+                            size_t most)
+{
+    size_t length = MIN(tokens_shared(&content->tokens, tokens), most);
+    llama_pos window = llama_model_n_swa(cache->pool.setup->model);
+    bool can_rewind = !has_recurrent_state(cache) &&
+                      (content->oldest == 0 || content->oldest <= (llama_pos)length - window);
+    return length == length_of(content) || can_rewind ? length : 0;
+}
+
+static const Content *current_content(const Cache *cache, Slot *slot)
+{
+    slot->content.oldest = llama_memory_seq_pos_min(memory_of(cache), slot->id);
+    return &slot->content;
 }
 
 Match cache_match(const Cache *cache, upb_StringView scope, const Tokens *tokens)
@@ -93,24 +72,82 @@ Match cache_match(const Cache *cache, upb_StringView scope, const Tokens *tokens
     Match best = {0};
     for (size_t i = 0; i < cache->slot_count; i++) {
         Slot *slot = &cache->slots[i];
-        if (!upb_StringView_IsEqual(scope, (upb_StringView){slot->scope.data, slot->scope.size})) {
+        if (!content_is_in(&slot->content, scope)) {
             continue;
         }
-        size_t length = MIN(tokens_shared(&slot->tokens, tokens), tokens_count(tokens) - 1);
-        bool continues = !slot->owned && length == tokens_count(&slot->tokens);
-        if (length && (length > best.length || (length == best.length && continues)) &&
-            can_rewind(cache, slot, length)) {
+        size_t length =
+            usable_length(cache, current_content(cache, slot), tokens, tokens_count(tokens) - 1);
+        bool continues = !slot->owned && length == length_of(&slot->content);
+        if (length > best.length || (length && length == best.length && continues)) {
             best = (Match){slot, length};
         }
     }
     return best;
 }
 
+static Parcel *match_shelf(const Cache *cache, upb_StringView scope, const Tokens *tokens,
+                           size_t *length)
+{
+    Parcel *best = NULL;
+    *length = 0;
+    for (Parcel *parcel = cache->shelf.newest; parcel; parcel = parcel->next) {
+        size_t usable =
+            content_is_in(&parcel->content, scope)
+                ? usable_length(cache, &parcel->content, tokens, tokens_count(tokens) - 1)
+                : 0;
+        if (usable > *length) {
+            best = parcel;
+            *length = usable;
+        }
+    }
+    return best;
+}
+
+static void keep_start(Cache *cache, Slot *slot, size_t length)
+{
+    if (length < length_of(&slot->content) || !length) {
+        llama_memory_seq_rm(memory_of(cache), slot->id, length ? (llama_pos)length : -1, -1);
+        tokens_keep(&slot->content.tokens, length);
+    }
+}
+
 void cache_wipe(Cache *cache, Slot *slot)
 {
-    llama_memory_seq_rm(llama_get_memory(cache->context), slot->id, -1, -1);
-    tokens_keep(&slot->tokens, 0);
+    keep_start(cache, slot, 0);
+    slot->borrowed = 0;
     slot->last_used = 0;
+}
+
+static bool covers(const Cache *cache, const Content *whole, const Content *part)
+{
+    return content_is_in(whole, (upb_StringView){part->scope.data, part->scope.size}) &&
+           usable_length(cache, whole, &part->tokens, SIZE_MAX) == length_of(part);
+}
+
+/* Returns whether the shelf has the slot's tokens now. */
+static bool copy_to_shelf(Cache *cache, Slot *slot)
+{
+    const Content *content = current_content(cache, slot);
+    for (Parcel *parcel = cache->shelf.newest, *next; parcel; parcel = next) {
+        next = parcel->next;
+        if (covers(cache, &parcel->content, content)) {
+            return true;
+        }
+        if (covers(cache, content, &parcel->content)) {
+            shelf_drop(&cache->shelf, parcel);
+        }
+    }
+    /* Half, so that a cache of past work never takes the last of the memory. */
+    return shelf_put(&cache->shelf, cache->pool.context, slot->id, content,
+                     pool_spare_memory(&cache->pool) / 2);
+}
+
+static void shelve(Cache *cache, Slot *slot)
+{
+    if (length_of(&slot->content)) {
+        copy_to_shelf(cache, slot);
+        cache_wipe(cache, slot);
+    }
 }
 
 /* An empty slot counts as the oldest. */
@@ -119,7 +156,7 @@ static Slot *oldest_idle(const Cache *cache, bool even_empty)
     Slot *oldest = NULL;
     for (size_t i = 0; i < cache->slot_count; i++) {
         Slot *slot = &cache->slots[i];
-        if (!slot->owned && (even_empty || slot->tokens.size) &&
+        if (!slot->owned && (even_empty || length_of(&slot->content)) &&
             (!oldest || slot->last_used < oldest->last_used)) {
             oldest = slot;
         }
@@ -127,112 +164,147 @@ static Slot *oldest_idle(const Cache *cache, bool even_empty)
     return oldest;
 }
 
-Slot *cache_claim(Cache *cache, upb_StringView scope, Match match)
+/* Whether little is lost if the slot forgets all but the match. A prompt that comes again loses
+ * its earlier answer, and in return finds the same cells, and so the same arithmetic. */
+static bool can_take_over(Match match, const Tokens *tokens)
 {
-    /* An idle slot is taken over if little of it is lost; otherwise it stays, for its own
-     * conversation, and only lends its start. */
-    size_t held = match.slot ? tokens_count(&match.slot->tokens) : 0;
-    bool takes_over = match.slot && !match.slot->owned && 8 * (held - match.length) <= held;
-    Slot *slot = takes_over ? match.slot : oldest_idle(cache, true);
-    if (!slot) {
-        return NULL;
+    size_t held = match.slot ? length_of(&match.slot->content) : 0;
+    return match.slot && !match.slot->owned &&
+           (COPIES_PER_TOKEN * (held - match.length) <= held ||
+            match.length + 1 == tokens_count(tokens));
+}
+
+/* Leaves a stream that runs alone with nothing but its own cells, at the start of the pool. */
+static void clear_the_way(Cache *cache, Match match, const Tokens *tokens)
+{
+    size_t others = 0;
+    for (size_t i = 0; i < cache->slot_count; i++) {
+        const Slot *slot = &cache->slots[i];
+        size_t shared = MIN(tokens_shared(&slot->content.tokens, tokens), match.length);
+        others += slot == match.slot ? 0 : length_of(&slot->content) - shared;
     }
-    llama_memory_t memory = llama_get_memory(cache->context);
-    if (slot != match.slot) {
+    size_t tail = match.slot && !can_take_over(match, tokens)
+                      ? length_of(&match.slot->content) - match.length
+                      : 0;
+    if (others + tail <= HARMLESS_CELLS) {
+        return;
+    }
+    for (size_t i = 0; i < cache->slot_count; i++) {
+        if (&cache->slots[i] != match.slot) {
+            shelve(cache, &cache->slots[i]);
+        }
+    }
+    /* Cells that lay among many others come back from the shelf in one piece. */
+    bool is_scattered = others > MAX(HARMLESS_CELLS, match.length / 4);
+    bool is_shelved = match.slot && (tail || is_scattered) && copy_to_shelf(cache, match.slot);
+    if (is_shelved && is_scattered) {
+        cache_wipe(cache, match.slot);
+    } else if (match.slot) {
+        keep_start(cache, match.slot, match.length);
+    }
+}
+
+bool cache_make_room(Cache *cache)
+{
+    Slot *victim = oldest_idle(cache, false);
+    if (victim) {
+        shelve(cache, victim);
+        return true;
+    }
+    Growth growth = pool_grow(&cache->pool);
+    if (growth == POOL_IS_FULL && cache->shelf.newest &&
+        cache->pool.size < cache->pool.setup->context.n_ctx) {
+        shelf_clear(&cache->shelf);
+        growth = pool_grow(&cache->pool);
+    }
+    for (size_t i = 0; i < cache->slot_count && growth == POOL_GREW_EMPTY; i++) {
+        cache_wipe(cache, &cache->slots[i]);
+    }
+    return growth != POOL_IS_FULL;
+}
+
+/* Replaces what the slot holds with the shelf's best, if that is worth the copying. */
+static void improve_from_shelf(Cache *cache, Slot *slot, upb_StringView scope, const Tokens *tokens)
+{
+    size_t had = length_of(&slot->content);
+    do {
+        /* Looked up each time, since making room changes the shelf. */
+        size_t length = 0;
+        Parcel *parcel = match_shelf(cache, scope, tokens, &length);
+        if (!parcel || length <= had + (length_of(&parcel->content) / COPIES_PER_TOKEN)) {
+            return;
+        }
         cache_wipe(cache, slot);
+        backend_begin(true); /* llama.cpp logs a full pool as an error. */
+        if (shelf_restore(&cache->shelf, parcel, cache->pool.context, slot->id)) {
+            content_copy(&slot->content, &parcel->content, length_of(&parcel->content));
+            if (length == length_of(&parcel->content) && !has_recurrent_state(cache)) {
+                shelf_drop(&cache->shelf, parcel);
+            }
+            keep_start(cache, slot, length);
+            return;
+        }
+        cache_wipe(cache, slot);
+    } while (cache_make_room(cache));
+}
+
+static void borrow(Cache *cache, Slot *slot, Match match)
+{
+    llama_memory_seq_cp(memory_of(cache), match.slot->id, slot->id, 0, (llama_pos)match.length);
+    content_copy(&slot->content, &match.slot->content, match.length);
+    slot->borrowed = match.slot->owned ? match.length : 0;
+}
+
+Slot *cache_claim(Cache *cache, upb_StringView scope, const Tokens *tokens)
+{
+    if (!cache->owned) {
+        clear_the_way(cache, cache_match(cache, scope, tokens), tokens);
+    }
+    Match match = cache_match(cache, scope, tokens);
+    Slot *slot = can_take_over(match, tokens) ? match.slot : oldest_idle(cache, true);
+    slot->borrowed = 0;
+    if (slot == match.slot) {
+        if (!can_take_over(match, tokens)) {
+            copy_to_shelf(cache, slot);
+        }
+        keep_start(cache, slot, match.length);
+    } else {
+        shelve(cache, slot);
     }
     if (match.slot && slot != match.slot) {
-        llama_memory_seq_cp(memory, match.slot->id, slot->id, 0, (llama_pos)match.length);
-        tokens_add(&slot->tokens, tokens_data(&match.slot->tokens), match.length);
-    } else if (match.length < held) {
-        llama_memory_seq_rm(memory, slot->id, (llama_pos)match.length, -1);
-        tokens_keep(&slot->tokens, match.length);
+        borrow(cache, slot, match);
     }
-    slot->borrowed = match.slot && match.slot->owned ? match.length : 0;
     slot->owned = true;
-    slot->scope.size = 0;
-    berth_buffer_add(&slot->scope, scope.data, scope.size);
+    cache->owned++;
+    slot->content.scope.size = 0;
+    berth_buffer_add(&slot->content.scope, scope.data, scope.size);
+
+    improve_from_shelf(cache, slot, scope, tokens);
+    /* If the restoring failed, what the pool has is still better than nothing. */
+    match = length_of(&slot->content) ? (Match){0} : cache_match(cache, scope, tokens);
+    if (match.slot) {
+        borrow(cache, slot, match);
+    }
     return slot;
 }
 
 void cache_release(Cache *cache, Slot *slot)
 {
     slot->owned = false;
-    slot->last_used = slot->tokens.size ? ++cache->clock : 0;
-}
-
-/* Moves every sequence to a pool of another size. On failure the old one stays. */
-static bool resize(Cache *cache, uint32_t size)
-{
-    berth_error error;
-    struct llama_context *context = new_context(cache, size, &error);
-    size_t bytes = context ? llama_state_get_size(cache->context) : 0;
-    uint8_t *state = context ? malloc(bytes) : NULL;
-    bool moved = state && llama_state_get_data(cache->context, state, bytes) &&
-                 llama_state_set_data(context, state, bytes);
-    free(state);
-    llama_free(moved ? cache->context : context);
-    if (moved) {
-        cache->context = context;
-        cache->size = size;
-    }
-    return moved;
-}
-
-/* With no room for both pools at once, the old one goes first, and its tokens are computed again.
- */
-static bool start_afresh(Cache *cache, uint32_t size)
-{
-    berth_error error;
-    llama_free(cache->context);
-    cache->context = new_context(cache, size, &error);
-    if (!cache->context) {
-        GGML_ABORT("%s", error.message);
-    }
-    cache->size = size;
-    for (size_t i = 0; i < cache->slot_count; i++) {
-        cache_wipe(cache, &cache->slots[i]);
-        cache->slots[i].borrowed = 0;
-    }
-    return true;
-}
-
-static bool grow(Cache *cache, bool must)
-{
-    uint32_t size = MIN(2 * cache->size, cache->setup->context.n_ctx);
-    /* Mapped weights count as free memory, but must not be squeezed out. */
-    uint64_t available = uv_get_available_memory();
-    available -= MIN(available, cache->mapped_bytes);
-    if (size == cache->size || available < cache->bytes_per_cell * (size - cache->size)) {
-        return false;
-    }
-    bool has_room_to_move = available >= cache->bytes_per_cell * (size + cache->size);
-    return (has_room_to_move && resize(cache, size)) || (must && start_afresh(cache, size));
-}
-
-bool cache_make_room(Cache *cache)
-{
-    Slot *victim = oldest_idle(cache, false);
-    if ((!victim || cache->size < ROOM_FOR_IDLE) && grow(cache, !victim)) {
-        return true;
-    }
-    if (victim) {
-        cache_wipe(cache, victim);
-    }
-    return victim != NULL;
+    cache->owned--;
+    slot->last_used = length_of(&slot->content) ? ++cache->clock : 0;
 }
 
 void cache_trim(Cache *cache)
 {
-    bool in_use = false;
+    shelf_clear(&cache->shelf);
     for (size_t i = 0; i < cache->slot_count; i++) {
-        in_use |= cache->slots[i].owned;
         if (!cache->slots[i].owned) {
             cache_wipe(cache, &cache->slots[i]);
         }
     }
-    if (!in_use && cache->size > cache->first_size) {
-        resize(cache, cache->first_size);
+    if (!cache->owned) {
+        pool_shrink(&cache->pool);
     }
 }
 
@@ -240,12 +312,15 @@ uint64_t cache_idle_tokens(const Cache *cache)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < cache->slot_count; i++) {
-        total += cache->slots[i].owned ? 0 : tokens_count(&cache->slots[i].tokens);
+        total += cache->slots[i].owned ? 0 : length_of(&cache->slots[i].content);
+    }
+    for (const Parcel *parcel = cache->shelf.newest; parcel; parcel = parcel->next) {
+        total += length_of(&parcel->content);
     }
     return total;
 }
 
-uint64_t cache_grown_bytes(const Cache *cache)
+uint64_t cache_elastic_bytes(const Cache *cache)
 {
-    return cache->bytes_per_cell * (cache->size - cache->first_size);
+    return pool_grown_bytes(&cache->pool) + cache->shelf.bytes;
 }

@@ -1,34 +1,28 @@
-/* llama.cpp's context, and the record of which tokens each of its sequences holds.
+/* The record of which tokens are already computed, and where. It belongs to the decode thread.
  *
- * All sequences share one pool of cells, so a common prefix is stored once, and a stream takes
- * only the room that it really uses. A slot that no choice owns is idle: it keeps its tokens for
- * whoever continues them, until the room is needed. It all belongs to the decode thread. */
+ * A slot is one sequence in the pool. Slots share the cells of a common prefix, and take only the
+ * room that they use. One that no choice owns is idle, and keeps its tokens for whoever continues
+ * them. Attention pays for every cell in the pool, its own or not, so idle slots move to the shelf
+ * when their room is needed, and when a stream has the model to itself. */
 #pragma once
 
-#include "setup.h"
-#include "tokens.h"
+#include "pool.h"
+#include "shelf.h"
 
 typedef struct Slot {
     llama_seq_id id;
-    Tokens tokens;
-    berth_buffer scope;
+    Content content;
     bool owned;
     size_t borrowed; /* Leading tokens whose cells a running stream held first. */
     uint64_t last_used;
 } Slot;
 
 typedef struct {
-    const Setup *setup;
-    struct llama_adapter_lora **adapters;
-    size_t adapter_count;
-
-    struct llama_context *context;
-    uint32_t size; /* In cells. On the CPU it grows to the setup's. */
-    uint32_t first_size;
-    uint64_t bytes_per_cell;
-    uint64_t mapped_bytes;
+    Pool pool;
+    Shelf shelf;
     Slot *slots;
     size_t slot_count;
+    size_t owned;
     uint64_t clock;
 } Cache;
 
@@ -41,21 +35,21 @@ typedef struct {
     size_t length;
 } Match;
 
-/* The longest start of `tokens` that need not be computed again. It is never all of them, since
- * the last must be decoded for its logits. */
+/* The longest start of `tokens` that the pool holds. It is never all of them, since the last must
+ * be decoded for its logits. */
 Match cache_match(const Cache *cache, upb_StringView scope, const Tokens *tokens);
 
-/* A slot that holds just the match. NULL if all are owned. */
-Slot *cache_claim(Cache *cache, upb_StringView scope, Match match);
+/* A slot that holds as long a start of `tokens` as can be had. There must be one that is idle. */
+Slot *cache_claim(Cache *cache, upb_StringView scope, const Tokens *tokens);
 void cache_release(Cache *cache, Slot *slot);
 /* For a slot whose cells may not match its record. */
 void cache_wipe(Cache *cache, Slot *slot);
 
-/* Grows the pool or drops an idle slot. False if neither is possible. */
+/* Shelves an idle slot, or else grows the pool. False if neither is possible. */
 bool cache_make_room(Cache *cache);
 
-/* Drops every idle slot and, if that is all of them, shrinks the pool. */
+/* Drops all that no stream owns and, if that is everything, shrinks the pool. */
 void cache_trim(Cache *cache);
 
 uint64_t cache_idle_tokens(const Cache *cache);
-uint64_t cache_grown_bytes(const Cache *cache);
+uint64_t cache_elastic_bytes(const Cache *cache);

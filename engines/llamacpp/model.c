@@ -39,7 +39,7 @@ struct berth_engine_model {
     _Atomic uint32_t open_streams;
     _Atomic uint32_t running;
     _Atomic uint64_t idle_tokens;
-    _Atomic uint64_t grown_bytes;
+    _Atomic uint64_t elastic_bytes;
 };
 
 /* `stream` may be NULL. */
@@ -99,9 +99,9 @@ static void decode(void *argument)
             cache_trim(&scheduler->cache);
         }
         busy = scheduler_step(scheduler);
-        model->running = (uint32_t)scheduler->running;
+        model->running = (uint32_t)scheduler->cache.owned;
         model->idle_tokens = cache_idle_tokens(&scheduler->cache);
-        model->grown_bytes = cache_grown_bytes(&scheduler->cache);
+        model->elastic_bytes = cache_elastic_bytes(&scheduler->cache);
     }
 }
 
@@ -144,7 +144,7 @@ static bool load(berth_engine_model *model, berth_v1_LoadedModel *loaded, berth_
     model->context = context ? context : MIN(setup->context.n_ctx, model->prompter.trained_context);
     berth_v1_LoadedModel_set_context(loaded, model->context);
     berth_v1_LoadedModel_set_parallel(loaded, setup->parallel);
-    return plan_measure(setup, spec, model->scheduler.cache.context,
+    return plan_measure(setup, spec, model->scheduler.cache.pool.context,
                         berth_v1_LoadedModel_mutable_memory(loaded, spec->arena), error);
 }
 
@@ -186,7 +186,7 @@ void model_report(berth_engine_model *model, berth_reply *reply)
     berth_v1_ModelReport_set_running(report, running);
     berth_v1_ModelReport_set_waiting(report, open - MIN(open, running));
     berth_v1_ModelReport_set_cached_tokens(report, model->idle_tokens);
-    berth_v1_ModelReport_set_elastic_bytes(report, model->grown_bytes);
+    berth_v1_ModelReport_set_elastic_bytes(report, model->elastic_bytes);
     berth_reply_with(reply, result, arena);
     upb_Arena_Free(arena);
 }

@@ -153,25 +153,23 @@ float logits_normalizer(const float *logits, size_t size)
     return best.logit + (float)log(sum);
 }
 
-static llama_token draw(llama_token_data_array *candidates, double uniform)
+/* The Gumbel-max trick: each candidate gets noise of its own, and the highest sum wins. Logits vary
+ * slightly with the batch that they were in, and this way that rarely changes the pick. */
+static llama_token draw(const llama_token_data_array *candidates, uint64_t seed)
 {
-    float best = -INFINITY;
+    static const double MOST_NOISE = 37.5; /* For the largest `uniform` below. */
+    llama_token winner = LLAMA_TOKEN_NULL;
+    double best = -INFINITY;
     for (size_t i = 0; i < candidates->size; i++) {
-        best = fmaxf(best, candidates->data[i].logit);
-    }
-    double total = 0;
-    for (size_t i = 0; i < candidates->size; i++) {
-        candidates->data[i].p = expf(candidates->data[i].logit - best);
-        total += candidates->data[i].p;
-    }
-    double sum = 0;
-    for (size_t i = 0; i < candidates->size; i++) {
-        sum += candidates->data[i].p;
-        if (sum > uniform * total) {
-            return candidates->data[i].id;
+        const llama_token_data *candidate = &candidates->data[i];
+        if (candidate->logit + MOST_NOISE > best) {
+            double uniform = ((double)(scramble(seed + candidate->id) >> 12) + 0.5) * 0x1p-52;
+            double score = candidate->logit - log(-log(uniform));
+            winner = score > best ? candidate->id : winner;
+            best = fmax(score, best);
         }
     }
-    return LLAMA_TOKEN_NULL;
+    return winner;
 }
 
 llama_token sampler_pick(const Sampler *sampler, Lexicon *lexicon, float *logits, size_t position)
@@ -192,5 +190,5 @@ llama_token sampler_pick(const Sampler *sampler, Lexicon *lexicon, float *logits
     if (candidates.size > 1) {
         llama_sampler_apply(sampler->chain, &candidates);
     }
-    return draw(&candidates, (double)(scramble(sampler->stream + position) >> 11) * 0x1p-53);
+    return draw(&candidates, scramble(sampler->stream + position));
 }

@@ -26,7 +26,7 @@ static upb_StringView scope_of(const Choice *choice)
 
 static size_t count_pending(const Choice *choice)
 {
-    return tokens_count(&choice->tokens) - tokens_count(&choice->slot->tokens);
+    return tokens_count(&choice->tokens) - tokens_count(&choice->slot->content.tokens);
 }
 
 static bool wants_to_run(const Choice *choice)
@@ -39,7 +39,6 @@ static void vacate(Scheduler *scheduler, Choice *choice)
 {
     cache_release(&scheduler->cache, choice->slot);
     choice->slot = NULL;
-    scheduler->running--;
 }
 
 static void sweep(Scheduler *scheduler)
@@ -69,7 +68,8 @@ static bool should_wait_to_share(const Scheduler *scheduler, const Choice *choic
     {
         if (other->slot && upb_StringView_IsEqual(scope_of(other), scope_of(choice))) {
             size_t shared = tokens_shared(&other->tokens, &choice->tokens);
-            if (shared >= MAX(match.length, tokens_count(&other->slot->tokens)) + WORTH_SHARING) {
+            if (shared >=
+                MAX(match.length, tokens_count(&other->slot->content.tokens)) + WORTH_SHARING) {
                 return true;
             }
         }
@@ -86,14 +86,14 @@ static bool has_room(const Scheduler *scheduler, const Choice *choice, Match mat
         cells +=
             other->slot ? tokens_count(&other->tokens) - other->slot->borrowed + ELBOW_ROOM : 0;
     }
-    return !scheduler->running || cells <= scheduler->cache.setup->context.n_ctx;
+    return !scheduler->cache.owned || cells <= scheduler->cache.pool.setup->context.n_ctx;
 }
 
 /* False if it must wait for room, and with it all that came later. */
 static bool admit(Scheduler *scheduler, Choice *choice)
 {
-    if (scheduler->running &&
-        (scheduler->crowded || scheduler->running >= scheduler->cache.setup->parallel)) {
+    if (scheduler->cache.owned &&
+        (scheduler->crowded || scheduler->cache.owned >= scheduler->cache.pool.setup->parallel)) {
         return false;
     }
     Match match = cache_match(&scheduler->cache, scope_of(choice), &choice->tokens);
@@ -103,21 +103,20 @@ static bool admit(Scheduler *scheduler, Choice *choice)
     if (!has_room(scheduler, choice, match)) {
         return false;
     }
-    choice->slot = cache_claim(&scheduler->cache, scope_of(choice), match);
-    scheduler->running++;
+    choice->slot = cache_claim(&scheduler->cache, scope_of(choice), &choice->tokens);
+    size_t cached = tokens_count(&choice->slot->content.tokens);
     if (choice->counts_cached) {
         berth_v1_Usage *usage = choice->stream->usage;
         choice->counts_cached = false;
-        berth_v1_Usage_set_cached_tokens(usage,
-                                         berth_v1_Usage_cached_tokens(usage) +
-                                             (uint32_t)MIN(match.length, choice->prompt_size));
+        berth_v1_Usage_set_cached_tokens(usage, berth_v1_Usage_cached_tokens(usage) +
+                                                    (uint32_t)MIN(cached, choice->prompt_size));
     }
     return true;
 }
 
 static void add_to_batch(struct llama_batch *batch, Choice *choice, size_t count)
 {
-    size_t first = tokens_count(&choice->slot->tokens);
+    size_t first = tokens_count(&choice->slot->content.tokens);
     for (size_t position = first; position < first + count; position++) {
         int32_t at = choice->output = batch->n_tokens++;
         batch->token[at] = tokens_data(&choice->tokens)[position];
@@ -127,6 +126,29 @@ static void add_to_batch(struct llama_batch *batch, Choice *choice, size_t count
         batch->logits[at] = (int8_t)(position + 1 == tokens_count(&choice->tokens));
     }
     choice->batched = count;
+}
+
+/* Kernels round differently for one token than for many. A prompt that comes again has only its
+ * last token decoded, so an answer that is meant to be repeatable does that the first time too. */
+static size_t count_prefill(const Choice *choice)
+{
+    size_t pending = count_pending(choice);
+    return pending > 1 && choice->stream->is_repeatable ? pending - 1 : pending;
+}
+
+/* Before the batch is built, since taking a slot can move or empty the pool. */
+static void admit_waiting(Scheduler *scheduler)
+{
+    size_t backlog = 0;
+    EACH_CHOICE(scheduler, choice)
+    {
+        bool is_waiting = !choice->slot && wants_to_run(choice);
+        /* One that would only wait for its turn at prefill may find more cached by then. */
+        if (is_waiting && (backlog >= BATCH_TOKENS || !admit(scheduler, choice))) {
+            return;
+        }
+        backlog += choice->slot ? count_pending(choice) : 0;
+    }
 }
 
 static void fill_batch(Scheduler *scheduler)
@@ -140,17 +162,13 @@ static void fill_batch(Scheduler *scheduler)
             add_to_batch(batch, choice, 1);
         }
     }
-    size_t chunk = scheduler->cache.setup->device_count ? GPU_CHUNK : CPU_CHUNK;
-    size_t budget = llama_n_batch(scheduler->cache.context) - batch->n_tokens;
+    size_t chunk = scheduler->cache.pool.setup->device_count ? GPU_CHUNK : CPU_CHUNK;
+    size_t budget = llama_n_batch(scheduler->cache.pool.context) - batch->n_tokens;
     budget = batch->n_tokens ? MIN(budget, chunk) : budget;
-    bool admitting = true;
     EACH_CHOICE(scheduler, choice)
     {
-        if (budget && admitting && !choice->slot && wants_to_run(choice)) {
-            admitting = admit(scheduler, choice);
-        }
         if (budget && choice->slot && !choice->batched) {
-            add_to_batch(batch, choice, MIN(budget, count_pending(choice)));
+            add_to_batch(batch, choice, MIN(budget, count_prefill(choice)));
             budget -= choice->batched;
         }
     }
@@ -163,11 +181,11 @@ static void commit_batch(Scheduler *scheduler)
         if (!choice->batched) {
             continue;
         }
-        Tokens *cached = &choice->slot->tokens;
+        Tokens *cached = &choice->slot->content.tokens;
         tokens_add(cached, tokens_data(&choice->tokens) + tokens_count(cached), choice->batched);
         if (!count_pending(choice) && !choice->stream->failure) {
             choice_advance(choice, scheduler->vocab, &scheduler->lexicon,
-                           llama_get_logits_ith(scheduler->cache.context, choice->output));
+                           llama_get_logits_ith(scheduler->cache.pool.context, choice->output));
         }
     }
 }
@@ -193,7 +211,7 @@ static void make_room(Scheduler *scheduler)
     {
         youngest = choice->slot ? choice : youngest;
     }
-    if (youngest && scheduler->running > 1) {
+    if (youngest && scheduler->cache.owned > 1) {
         vacate(scheduler, youngest);
         scheduler->crowded = true;
         return;
@@ -201,19 +219,20 @@ static void make_room(Scheduler *scheduler)
     berth_error error;
     BERTH_FAIL(&error, OVERLOADED,
                "there is not enough free memory for the cache to grow beyond %u tokens",
-               scheduler->cache.size);
+               scheduler->cache.pool.size);
     fail_batch(scheduler, &error);
 }
 
 bool scheduler_step(Scheduler *scheduler)
 {
     sweep(scheduler);
+    admit_waiting(scheduler);
     fill_batch(scheduler);
     if (!scheduler->batch.n_tokens) {
         return false;
     }
     backend_begin(false);
-    int32_t status = llama_decode(scheduler->cache.context, scheduler->batch);
+    int32_t status = llama_decode(scheduler->cache.pool.context, scheduler->batch);
     if (status == 0) {
         commit_batch(scheduler);
     } else if (status == 1) {

@@ -2,7 +2,7 @@
  * prompt as they can bear to wait for. It belongs to the decode thread.
  *
  * `max_tokens` reserves nothing. If the cache runs full, the youngest choice gives up its slot and
- * is computed again later, so the oldest always finishes. A choice whose reader is behind gives up
+ * goes on later, so the oldest always finishes. A choice whose reader is behind gives up
  * its slot too, and finds its tokens again like any returning conversation. */
 #pragma once
 
@@ -15,7 +15,6 @@ typedef struct {
     const struct llama_vocab *vocab;
     struct llama_batch batch;
     Stream *streams; /* Oldest first. */
-    size_t running;  /* Choices that own a slot. */
     bool crowded;    /* The cache ran full: nobody gets a slot until somebody leaves one. */
 } Scheduler;
 

@@ -152,6 +152,9 @@ void stream_prepare(Stream *stream, const Prompter *prompter, const Lexicon *lex
     Preparation work = {stream, prompter, lexicon, context, .hash = 0xCBF29CE484222325};
     work.generate = berth_v1_Request_mutable_generate(stream->request, stream->arena);
     work.sampling = berth_v1_Generate_mutable_sampling(work.generate, stream->arena);
+    stream->is_repeatable = berth_v1_Sampling_has_seed(work.sampling) ||
+                            (berth_v1_Sampling_has_temperature(work.sampling) &&
+                             berth_v1_Sampling_temperature(work.sampling) == 0);
     if (!berth_v1_Sampling_has_seed(work.sampling)) {
         uint32_t seed = 0;
         uv_random(NULL, NULL, &seed, sizeof seed, 0, NULL);

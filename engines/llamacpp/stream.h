@@ -42,6 +42,7 @@ struct berth_engine_stream {
     Choice *choices;
     size_t choice_count;
     size_t unfinished;
+    bool is_repeatable; /* The request has a seed, or a temperature of 0. */
     berth_v1_Usage *usage;
     berth_v1_Error *failure; /* Set to have the stream end with it. */
 };
