@@ -97,5 +97,5 @@ endef
 
 # The tests' and the benchmarks' own model store.
 .deps/home.done: | build
-	BERTH_HOME="$(DEPS)/home" build/release/bin/berth pull HuggingFaceTB/SmolLM2-135M-Instruct
+	BERTH_HOME="$(DEPS)/home" build/release/bin/berth pull --force HuggingFaceTB/SmolLM2-135M-Instruct
 	@touch $@

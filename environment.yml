@@ -15,7 +15,7 @@ dependencies:
   - libprotobuf=7.35.1
   - libuv=1.52
   - libmicrohttpd=1.0.10
-  - json-c=0.18
+  - json-c=0.17  # 0.18 refuses text beyond ASCII in its strict mode
   - yaml=0.2.5
   - libcurl=8
   - openssl=3

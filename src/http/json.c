@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <utf8_range.h>
 
 /* json-c takes up to 800 bytes for each, so a small body could otherwise take gigabytes. */
 enum { MOST_VALUES = 1 << 21, MOST_CONTAINERS = 1 << 18 };
@@ -29,12 +30,17 @@ json_object *json_parse_body(berth_bytes body, unsigned most_nesting, berth_erro
     if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0) {
         text = (upb_StringView){text.data + 3, text.size - 3};
     }
+    size_t valid = utf8_range_ValidPrefix(text.data, text.size);
+    if (valid < text.size) {
+        BERTH_FAIL(error, INVALID_REQUEST, "the body is not UTF-8, from byte %zu on", valid);
+        return NULL;
+    }
     if (!check_size(text, error)) {
         return NULL;
     }
     /* json-c counts the innermost value as a level. */
     json_tokener *tokener = json_tokener_new_ex((int)most_nesting + 1);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     json_object *value = json_tokener_parse_ex(tokener, text.size ? text.data : "", (int)text.size);
     enum json_tokener_error status = json_tokener_get_error(tokener);
     size_t at = json_tokener_get_parse_end(tokener);
@@ -49,7 +55,7 @@ json_object *json_parse_body(berth_bytes body, unsigned most_nesting, berth_erro
     } else if (status == json_tokener_success || !text.size) {
         BERTH_FAIL(error, INVALID_REQUEST, "the body must be a JSON object");
     } else {
-        BERTH_FAIL(error, INVALID_REQUEST, "the body is not valid JSON in UTF-8: %s at byte %zu",
+        BERTH_FAIL(error, INVALID_REQUEST, "the body is not valid JSON: %s at byte %zu",
                    status == json_tokener_continue ? "it ends too soon"
                                                    : json_tokener_error_desc(status),
                    at);
