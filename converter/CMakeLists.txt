@@ -2,6 +2,7 @@
 set(folder ${PROJECT_BINARY_DIR}/share/berth/converter)
 configure_file(environment.yml ${folder}/environment.yml COPYONLY)
 configure_file(convert_safely.py ${folder}/convert_safely.py COPYONLY)
+configure_file(convert_header.py ${folder}/convert_header.py COPYONLY)
 
 set(source ${BERTH_LLAMACPP_SOURCE})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source}/convert_hf_to_gguf.py)

@@ -129,10 +129,40 @@ static bool stage(const List *files, const char *work, const char *staging, upb_
     return true;
 }
 
-const char *convert_files(const Hub *hub, const Selection *selection, const char *python,
-                          const char *work, int lock, berth_error *error)
+/* Ends in NULL. */
+static List converter_command(const Conversion *conversion, const char *staging,
+                              const char *quantization, upb_Arena *arena)
+{
+    bool is_direct = is_among_first(quantization, WRITTEN_DIRECTLY);
+    bool is_hollow = conversion->is_header_only;
+    const char *const words[] = {
+        conversion->python,
+        "-IBXutf8",
+        install_path(arena,
+                     is_hollow ? CONVERTER "/convert_header.py" : CONVERTER "/convert_safely.py"),
+        is_hollow ? install_path(arena, QUANTIZER) : NULL,
+        is_hollow ? (is_direct ? "" : quantization) : NULL,
+        staging,
+        "--outtype",
+        is_direct ? text_in_case(quantization, tolower, arena) : "auto",
+        "--outfile",
+        "converted.gguf",
+    };
+    List command = {0};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (words[i]) {
+            list_add(&command, (void *)words[i]);
+        }
+    }
+    list_add(&command, NULL);
+    return command;
+}
+
+const char *convert_files(const Hub *hub, const Selection *selection, const Conversion *conversion,
+                          berth_error *error)
 {
     upb_Arena *arena = hub->arena;
+    const char *work = conversion->work;
     const char *quantization = selection->quantization;
     const char *title = path_name(hub->repository);
     const char *scratch = path_join(arena, work, "convert");
@@ -140,7 +170,7 @@ const char *convert_files(const Hub *hub, const Selection *selection, const char
     const char *staging = path_join(arena, path_join(arena, scratch, "staging"), title);
     const char *result =
         berth_text_format(arena, "%s/%s-%s.gguf", scratch, title, quantization).data;
-    bool is_direct = is_among_first(quantization, WRITTEN_DIRECTLY);
+    bool is_one_step = conversion->is_header_only || is_among_first(quantization, WRITTEN_DIRECTLY);
 
     /* Nothing of the user's: no token, and an empty home, with no modules cached in it. */
     const char *const environment[] = {berth_text_format(arena, "HOME=%s", scratch).data,
@@ -149,29 +179,27 @@ const char *convert_files(const Hub *hub, const Selection *selection, const char
                                        "USER=berth",
                                        "HF_HUB_OFFLINE=1",
                                        NULL};
-    const char *const convert[] = {python,
-                                   "-I",
-                                   "-B",
-                                   "-X",
-                                   "utf8",
-                                   install_path(arena, CONVERTER "/convert_safely.py"),
-                                   staging,
-                                   "--outtype",
-                                   is_direct ? text_in_case(quantization, tolower, arena) : "auto",
-                                   "--outfile",
-                                   "converted.gguf",
-                                   NULL};
+    List convert = converter_command(conversion, staging, quantization, arena);
     const char *const quantize[] = {install_path(arena, QUANTIZER), "converted.gguf",
                                     "quantized.gguf", quantization, NULL};
-    Program program = {convert, environment, scratch, path_join(arena, work, "convert.log"), lock};
+    Program program = {
+        .arguments = (const char *const *)convert.items,
+        .environment = environment,
+        .folder = scratch,
+        .log = path_join(arena, work, "convert.log"),
+        .lock = conversion->lock,
+        .loses_log = conversion->is_header_only,
+    };
 
-    progress_report(hub->progress, berth_text_format(arena, "Converting to %s", quantization).data,
-                    0, 0);
+    const char *verb = conversion->is_header_only ? "Planning the conversion" : "Converting";
+    progress_report(hub->progress, berth_text_format(arena, "%s to %s", verb, quantization).data, 0,
+                    0);
     bool ok = folder_remove(scratch, error) &&
               stage(&selection->files, work, staging, arena, error) && program_run(&program, error);
+    list_free(&convert);
     program.arguments = quantize;
-    ok = ok && (is_direct || program_run(&program, error)) &&
-         file_settle(path_join(arena, scratch, is_direct ? "converted.gguf" : "quantized.gguf"),
+    ok = ok && (is_one_step || program_run(&program, error)) &&
+         file_settle(path_join(arena, scratch, is_one_step ? "converted.gguf" : "quantized.gguf"),
                      result, error);
     if (!ok) {
         berth_error

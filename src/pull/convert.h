@@ -13,7 +13,13 @@ bool convert_check_quantization(const char *quantization, berth_error *error);
 const char *convert_prepare(const char *quantization, const Progress *progress, upb_Arena *arena,
                             berth_error *error);
 
-/* Converts the files that were downloaded into `work`, and returns the result's path there.
- * `lock` is the one that guards `work`. */
-const char *convert_files(const Hub *hub, const Selection *selection, const char *python,
-                          const char *work, int lock, berth_error *error);
+typedef struct {
+    const char *python;
+    const char *work;
+    int lock;            /* The one that guards `work`. */
+    bool is_header_only; /* The weights are holes, in the safetensors and in the result. */
+} Conversion;
+
+/* Converts the files that were downloaded into `work`, and returns the result's path there. */
+const char *convert_files(const Hub *hub, const Selection *selection, const Conversion *conversion,
+                          berth_error *error);

@@ -130,16 +130,19 @@ static int run_to_end(const Program *program, int log, Ending *ending)
     return status;
 }
 
-static bool fail_with_last_line(const char *log, berth_error *error)
+static bool fail_with_last_line(const Program *program, berth_error *error)
 {
     berth_buffer output = {0};
-    if (file_read(log, &output, error)) {
+    if (file_read(program->log, &output, error)) {
         while (output.size && isspace((unsigned char)output.data[output.size - 1])) {
             output.data[--output.size] = '\0';
         }
         const char *line = output.size ? output.data : "it said nothing";
         const char *newline = strrchr(line, '\n');
-        BERTH_FAIL(error, IO, "%.1000s (the full log is %s)", newline ? newline + 1 : line, log);
+        BERTH_FAIL(error, IO, "%.1000s", newline ? newline + 1 : line);
+        if (!program->loses_log) {
+            BERTH_FAIL(error, IO, "%s (the full log is %s)", error->message, program->log);
+        }
     }
     berth_buffer_free(&output);
     return false;
@@ -165,5 +168,5 @@ bool program_run(const Program *program, berth_error *error)
         return BERTH_FAIL(error, IO, "%s was stopped (%s)%s", name, strsignal(ending.signal),
                           ending.signal == SIGKILL ? ", perhaps for lack of memory" : "");
     }
-    return ending.status == 0 || fail_with_last_line(program->log, error);
+    return ending.status == 0 || fail_with_last_line(program, error);
 }

@@ -26,6 +26,7 @@ typedef struct {
     const char *folder;
     const char *log; /* Takes its output. */
     int lock;        /* It holds this too, so a pull that is killed leaves it no rival. */
+    bool loses_log;  /* It is gone before anyone can read it, so an error does not name it. */
 } Program;
 
 /* Fails with `not_found` if there is no such program, and otherwise with its last words. */

@@ -5,6 +5,7 @@
 
 #include <curl/curl.h>
 #include <inttypes.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,13 +60,12 @@ static void choose_authorities(CURL *curl)
     for (size_t i = 0; i < COUNT_OF(SYSTEM_BUNDLES) && !bundle; i++) {
         bundle = file_status(SYSTEM_BUNDLES[i]).exists ? SYSTEM_BUNDLES[i] : NULL;
     }
-    if (bundle) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
-    }
-    const char *folder = variable_or("SSL_CERT_DIR", NULL);
-    if (folder) {
-        curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
-    }
+    const char *folder = variable_or("SSL_CERT_DIR", bundle ? NULL : "/etc/ssl/certs");
+    /* Even where they are NULL, since a built-in file that is missing fails every connection. */
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle);
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder);
 }
 
 /* NOLINTNEXTLINE(readability-function-size): it counts the statements in curl's macros. */
@@ -96,6 +96,7 @@ Http *http_open(const Progress *progress)
 void http_close(Http *http)
 {
     curl_easy_cleanup(http->curl);
+    OPENSSL_thread_stop(); /* A thread of a pool outlives OpenSSL, which would lose its state. */
     free(http);
 }
 
@@ -109,13 +110,17 @@ const char *http_header(Http *http, const char *name)
 /* NOLINTNEXTLINE(readability-function-size): it counts the statements in curl's macros. */
 static CURLcode attempt(Http *http, HttpGet *get)
 {
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", get->have);
+    char range[48];
+    int size = snprintf(range, sizeof range, "%" PRIu64 "-", get->have);
+    if (get->until) {
+        snprintf(range + size, sizeof range - size, "%" PRIu64, get->until - 1);
+    }
+    bool is_partial = get->until || (get->resumes && get->have);
     bool is_secure = strncmp(get->url, "https:", strlen("https:")) == 0;
     curl_easy_setopt(http->curl, CURLOPT_URL, get->url);
     curl_easy_setopt(http->curl, CURLOPT_REDIR_PROTOCOLS_STR, is_secure ? "https" : "http,https");
     curl_easy_setopt(http->curl, CURLOPT_XOAUTH2_BEARER, get->token);
-    curl_easy_setopt(http->curl, CURLOPT_RANGE, get->resumes && get->have ? range : NULL);
+    curl_easy_setopt(http->curl, CURLOPT_RANGE, is_partial ? range : NULL);
     curl_easy_setopt(http->curl, CURLOPT_TIMEOUT, get->is_optional ? (long)OPTIONAL_TIMEOUT_S : 0L);
     http->has_body = false;
     http->write_failed = false;

@@ -17,6 +17,7 @@ struct HttpGet {
     bool is_optional;  /* One short try, since the caller can do without. */
     bool resumes;      /* Ask only for what comes after `have`. */
     uint64_t have;
+    uint64_t until; /* If not 0, ask only for what lies from `have` up to this. */
     /* Takes bytes that belong at `have`, which goes back to 0 if the server starts over. */
     bool (*write)(HttpGet *get, berth_bytes bytes, berth_error *error);
     void *context;

@@ -5,9 +5,24 @@
 #include "pull/host.h"
 
 #include <json.h>
+#include <regex.h>
 #include <string.h>
 
 enum { LARGEST_PAGE = 64 << 20, MOST_PAGES = 1000 };
+
+bool hub_parse_name(const char *text, HubName *name, upb_Arena *arena, berth_error *error)
+{
+#define PART "[A-Za-z0-9_][A-Za-z0-9_.-]*"
+    regex_t pattern;
+    regcomp(&pattern, "^" PART "/" PART "(:" PART ")?$", REG_EXTENDED | REG_NOSUB);
+    bool matches = regexec(&pattern, text, 0, NULL, 0) == 0;
+    regfree(&pattern);
+    size_t size = strcspn(text, ":");
+    name->repository = berth_text_copy(arena, (upb_StringView){text, size}).data;
+    name->quantization = text[size] ? text + size + 1 : "";
+    return matches ||
+           BERTH_FAIL(error, INVALID_REQUEST, "'%s' is not OWNER/REPO or OWNER/REPO:QUANT", text);
+}
 
 static const char *hub_home(upb_Arena *arena)
 {

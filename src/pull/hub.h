@@ -23,6 +23,14 @@ typedef struct {
     List files;
 } Hub;
 
+typedef struct {
+    const char *repository;
+    const char *quantization; /* As asked for. May be empty. */
+} HubName;
+
+/* Fails with `invalid_request` unless `text` is OWNER/REPO[:QUANT]. */
+bool hub_parse_name(const char *text, HubName *name, upb_Arena *arena, berth_error *error);
+
 /* `repository` is a checked OWNER/NAME. */
 Hub hub_open(const char *repository, const Progress *progress, upb_Arena *arena);
 void hub_close(Hub *hub);

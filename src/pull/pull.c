@@ -1,40 +1,25 @@
 #include "pull/pull.h"
 
-#include "model/file_name.h"
 #include "model/names.h"
 #include "pull/checksum.h"
 #include "pull/convert.h"
 #include "pull/download.h"
 #include "pull/host.h"
+#include "pull/preview.h"
 #include "pull/shelf.h"
 
-#include <regex.h>
 #include <string.h>
 #include <unistd.h>
 
 typedef struct {
     upb_Arena *arena;
-    const char *repository;
-    const char *quantization; /* As asked for. May be empty. */
+    HubName source;
     StorePlace place;
     int lock;
     Hub hub;
     Selection selection;
+    const char *python; /* The converter's, where it is needed. */
 } Pull;
-
-static bool parse_source(Pull *pull, const char *source, berth_error *error)
-{
-#define PART "[A-Za-z0-9_][A-Za-z0-9_.-]*"
-    regex_t pattern;
-    regcomp(&pattern, "^" PART "/" PART "(:" PART ")?$", REG_EXTENDED | REG_NOSUB);
-    bool matches = regexec(&pattern, source, 0, NULL, 0) == 0;
-    regfree(&pattern);
-    size_t size = strcspn(source, ":");
-    pull->repository = berth_text_copy(pull->arena, (upb_StringView){source, size}).data;
-    pull->quantization = source[size] ? source + size + 1 : "";
-    return matches ||
-           BERTH_FAIL(error, INVALID_REQUEST, "'%s' is not OWNER/REPO or OWNER/REPO:QUANT", source);
-}
 
 static const berth_v1_HubSource *hub_source(const Entry *entry)
 {
@@ -54,7 +39,7 @@ static bool check_replaceable(const Pull *pull, const Entry *stored, berth_error
         return false;
     }
     upb_StringView repository = berth_v1_HubSource_repository(source);
-    return is_in_any_case(pull->repository, repository) ||
+    return is_in_any_case(pull->source.repository, repository) ||
            BERTH_FAIL(error, DUPLICATE,
                       "'%s' already names a model from %.*s; choose another name with --as, or "
                       "remove it with 'berth rm'",
@@ -79,7 +64,6 @@ static bool add_new_file(const Pull *pull, List *files, const char *path, const 
                          const char *sha256, berth_error *error)
 {
     upb_Arena *arena = pull->arena;
-    bool is_projector = files->count && file_name_parse(name, arena)->is_projector;
     const char *step = berth_text_format(arena, "Hashing %s", name).data;
     NewFile *file = upb_Arena_Malloc(arena, sizeof *file);
     *file = (NewFile){
@@ -88,7 +72,7 @@ static bool add_new_file(const Pull *pull, List *files, const char *path, const 
         .sha256 =
             sha256 ? sha256
                    : checksum_file(path, CHECKSUM_SHA256, pull->hub.progress, step, arena, error),
-        .role = is_projector ? berth_v1_FILE_ROLE_PROJECTOR : berth_v1_FILE_ROLE_WEIGHTS,
+        .role = selection_role(&pull->selection, files->count, arena),
     };
     list_add(files, file);
     return file->sha256 != NULL;
@@ -108,21 +92,18 @@ static bool fetch_gguf(Pull *pull, List *files, berth_error *error)
 
 static bool fetch_and_convert(Pull *pull, List *files, berth_error *error)
 {
-    const Selection *selection = &pull->selection;
-    const char *work = pull->place.work;
-    const char *python =
-        convert_prepare(selection->quantization, pull->hub.progress, pull->arena, error);
-    if (!python || !download_files(&pull->hub, &selection->files, work, error)) {
+    Conversion conversion = {.python = pull->python, .work = pull->place.work, .lock = pull->lock};
+    if (!download_files(&pull->hub, &pull->selection.files, conversion.work, error)) {
         return false;
     }
-    const char *path = convert_files(&pull->hub, selection, python, work, pull->lock, error);
+    const char *path = convert_files(&pull->hub, &pull->selection, &conversion, error);
     return path && add_new_file(pull, files, path, path_name(path), NULL, error);
 }
 
 static bool fetch(Pull *pull, const char *print, berth_error *error)
 {
     berth_v1_HubSource *source = berth_v1_HubSource_new(pull->arena);
-    berth_v1_HubSource_set_repository(source, berth_text(pull->repository));
+    berth_v1_HubSource_set_repository(source, berth_text(pull->source.repository));
     berth_v1_HubSource_set_revision(source, berth_text(pull->hub.revision));
     berth_v1_HubSource_set_quantization(source, berth_text(pull->selection.quantization));
     berth_v1_HubSource_set_converted(source, pull->selection.needs_converting);
@@ -132,6 +113,27 @@ static bool fetch(Pull *pull, const char *print, berth_error *error)
         (pull->selection.needs_converting ? fetch_and_convert : fetch_gguf)(pull, &files, error) &&
         shelf_put(&pull->place, &files, source, pull->arena, error);
     list_free(&files);
+    return ok;
+}
+
+/* What can stop a pull before its long download. */
+static bool check_ahead(Pull *pull, const PullRequest *request, berth_error *error)
+{
+    if (pull->selection.needs_converting) {
+        pull->python =
+            convert_prepare(pull->selection.quantization, pull->hub.progress, pull->arena, error);
+        if (!pull->python) {
+            return false;
+        }
+    }
+    if (!request->approve) {
+        return true;
+    }
+    Preview preview = {.name = pull->place.name, .is_optional = true, .may_convert = true};
+    berth_error fault;
+    bool is_made = preview_files(&preview, &pull->hub, &pull->selection, &fault);
+    bool ok = request->approve(request->context, is_made ? preview.model : NULL, &fault, error);
+    preview_close(&preview);
     return ok;
 }
 
@@ -145,9 +147,9 @@ static bool pull_locked(Pull *pull, const PullRequest *request, PullResult *resu
     const berth_v1_HubSource *sound =
         stored && !berth_v1_Model_has_problem(stored->model) ? hub_source(stored) : NULL;
     /* A name that was chosen with --as does not say which quantization it holds. */
-    bool would_do =
-        sound && (!request->name || !*pull->quantization ||
-                  is_in_any_case(pull->quantization, berth_v1_HubSource_quantization(sound)));
+    bool would_do = sound && (!request->name || !*pull->source.quantization ||
+                              is_in_any_case(pull->source.quantization,
+                                             berth_v1_HubSource_quantization(sound)));
     berth_error unlisted;
     if (!hub_list(&pull->hub, would_do, would_do ? &unlisted : error)) {
         if (would_do) {
@@ -156,7 +158,7 @@ static bool pull_locked(Pull *pull, const PullRequest *request, PullResult *resu
         }
         return would_do;
     }
-    if (!select_files(&pull->hub, pull->quantization, &pull->selection, error)) {
+    if (!select_files(&pull->hub, pull->source.quantization, &pull->selection, error)) {
         return false;
     }
     const char *print = fingerprint(&pull->selection, pull->arena);
@@ -164,7 +166,7 @@ static bool pull_locked(Pull *pull, const PullRequest *request, PullResult *resu
         *result = (PullResult){stored->model, PULL_CURRENT, NULL};
         return folder_remove(pull->place.work, error); /* A kill may have left it. */
     }
-    if (!fetch(pull, print, error)) {
+    if (!check_ahead(pull, request, error) || !fetch(pull, print, error)) {
         return false;
     }
     stored = store_read(&pull->place, pull->arena);
@@ -180,7 +182,8 @@ bool pull_model(const PullRequest *request, upb_Arena *arena, PullResult *result
 {
     Pull pull = {.arena = arena};
     const char *name = request->name ? request->name : request->source;
-    if (!parse_source(&pull, request->source, error) || !store_check_name(name, arena, error)) {
+    if (!hub_parse_name(request->source, &pull.source, arena, error) ||
+        !store_check_name(name, arena, error)) {
         return false;
     }
     pull.place = store_place(name, arena);
@@ -189,7 +192,7 @@ bool pull_model(const PullRequest *request, upb_Arena *arena, PullResult *result
     if (pull.lock < 0) {
         return false;
     }
-    pull.hub = hub_open(pull.repository, &request->progress, arena);
+    pull.hub = hub_open(pull.source.repository, &request->progress, arena);
     bool ok = pull_locked(&pull, request, result, error);
     list_free(&pull.selection.files);
     hub_close(&pull.hub);

@@ -10,6 +10,11 @@ typedef struct {
     const char *source; /* REPO[:QUANT] */
     const char *name;   /* NULL to name the model after `source`. */
     Progress progress;
+    /* Optional. Gets a preview of the model before any weights are fetched, and ends the pull if it
+     * fails. Where no preview could be made, `model` is NULL and `fault` says why. */
+    bool (*approve)(void *context, berth_v1_Model *model, const berth_error *fault,
+                    berth_error *error);
+    void *context;
 } PullRequest;
 
 typedef enum {

@@ -191,3 +191,10 @@ bool select_files(const Hub *hub, const char *quantization, Selection *selection
     list_free(&projectors);
     return ok;
 }
+
+int32_t selection_role(const Selection *selection, size_t at, upb_Arena *arena)
+{
+    const HubFile *file = selection->files.items[at];
+    return at && file_name_parse(file->path, arena)->is_projector ? berth_v1_FILE_ROLE_PROJECTOR
+                                                                  : berth_v1_FILE_ROLE_WEIGHTS;
+}

@@ -12,3 +12,6 @@ typedef struct {
 /* `quantization` is "" for the default. The caller frees `selection->files`, also on failure. */
 bool select_files(const Hub *hub, const char *quantization, Selection *selection,
                   berth_error *error);
+
+/* The FileRole of the model's file at this position. */
+int32_t selection_role(const Selection *selection, size_t at, upb_Arena *arena);
