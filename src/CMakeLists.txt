@@ -32,7 +32,7 @@ berth_layer(node berth_link berth_fit berth_bus)
 berth_layer(dispatch berth_node berth_route berth_model)
 berth_layer(pull berth_model CURL::libcurl PkgConfig::crypto)
 berth_layer(capi berth_dispatch)
-berth_layer(http berth_dispatch PkgConfig::microhttpd)
+berth_layer(http berth_dispatch berth_pull PkgConfig::microhttpd)
 
 # berth::berth is what other programs link: libberth.so or, in a static build, the layers.
 if(BERTH_STATIC_ENGINES)

@@ -1,8 +1,10 @@
 #include "base/text.h"
 #include "cli/chart.h"
+#include "cli/meter.h"
 #include "cli/output.h"
-#include "cli/session.h"
+#include "cli/preview_fit.h"
 #include "fit/gate.h"
+#include "pull/preview.h"
 
 #include <string.h>
 
@@ -38,22 +40,46 @@ static bool read_flags(Invocation *invocation, berth_v1_FitQuery *question)
     return read_cards(invocation, question);
 }
 
+/* After `invocation->error` has said why the model is not to be had here. */
+static const berth_v1_Verdict *look_on_hub(Invocation *invocation, berth_v1_FitQuery *question)
+{
+    Preview preview = {.name = invocation->operands[0], .may_convert = true};
+    HubName name;
+    berth_error error;
+    if (invocation->error.code != berth_v1_ERROR_CODE_MODEL_NOT_FOUND ||
+        !hub_parse_name(preview.name, &name, invocation->arena, &error)) {
+        return NULL;
+    }
+    Meter meter;
+    Progress progress = meter_start(&meter);
+    bool ok = preview_open(&preview, &progress, invocation->arena, &invocation->error) ||
+              berth_error_wrap(&invocation->error, "'%s' is not here, so the hub was asked",
+                               preview.name);
+    meter_clear(&meter);
+    const berth_v1_Verdict *verdict =
+        ok ? preview_fit(invocation, question, preview.model, ROOM_NOW) : NULL;
+    preview_close(&preview);
+    if (verdict) {
+        invocation->error = (berth_error){0};
+    }
+    return verdict;
+}
+
 static bool run(Invocation *invocation)
 {
-    berth_v1_Query *query = berth_v1_Query_new(invocation->arena);
-    berth_v1_FitQuery *question = berth_v1_Query_mutable_fit(query, invocation->arena);
+    berth_v1_FitQuery *question = berth_v1_FitQuery_new(invocation->arena);
     Session session;
     if (!read_flags(invocation, question) ||
         !session_open(&session, invocation, invocation->operands[0])) {
         return false;
     }
     berth_v1_FitQuery_set_model(question, berth_text(session.model));
-    const berth_v1_Answer *answer = session_ask(&session, query);
+    const berth_v1_Verdict *verdict = ask_fit(&session, question);
     session_close(&session);
-    if (!answer) {
+    verdict = verdict ? verdict : look_on_hub(invocation, question);
+    if (!verdict) {
         return false;
     }
-    const berth_v1_Verdict *verdict = berth_v1_Answer_fit(answer);
     if (flag_value(invocation, "json")) {
         PRINT_JSON(Verdict, verdict);
     } else {
@@ -82,7 +108,7 @@ const Command FIT_COMMAND = {
     .operands = "MODEL",
     .least_operands = 1,
     .most_operands = 1,
-    .summary = "Show whether a model fits wholly on the GPU",
+    .summary = "Show whether a model, here or on the hub, fits wholly on the GPU",
     .flags = FLAGS,
     .run = run,
 };

@@ -1,89 +1,51 @@
 #include "pull/pull.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/meter.h"
 #include "cli/output.h"
+#include "cli/preview_fit.h"
+#include "fit/gate.h"
 
-#include <stdio.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/param.h>
-#include <unistd.h>
-#include <uv.h>
-
-enum { BAR_WIDTH = 20, REDRAW_MS = 100, PLAIN_LINE_MS = 5000 };
-
-/* Progress on standard error: one line that is redrawn on a terminal, and plain lines elsewhere. */
 typedef struct {
-    bool is_terminal;
-    char step[256];
-    uint64_t started_ms;
-    uint64_t started_at_byte;
-    uint64_t shown_ms;
-} Meter;
+    Invocation *invocation;
+    Meter meter;
+} Puller;
 
-static void draw_line(const char *step, const char *measure)
+/* Only the gate's own refusal stops a pull. */
+static bool approve(void *context, berth_v1_Model *model, const berth_error *fault,
+                    berth_error *error)
 {
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    /* A line that wraps cannot be drawn over. */
-    int width = (window.ws_col ? window.ws_col : 80) - 1;
-    int room = MAX(width - (int)strlen(measure), 0);
-    fprintf(stderr, "\r%.*s%.*s\033[K", room, step, width, measure);
-}
-
-static void show_progress(void *context, const char *step, uint64_t done, uint64_t total)
-{
-    Meter *meter = context;
-    uint64_t now_ms = uv_hrtime() / 1000000;
-    bool is_new = strncmp(step, meter->step, sizeof meter->step - 1) != 0;
-    if (is_new) {
-        snprintf(meter->step, sizeof meter->step, "%s", step);
-        meter->started_ms = now_ms;
-        meter->started_at_byte = done;
-    } else if (now_ms - meter->shown_ms < (meter->is_terminal ? REDRAW_MS : PLAIN_LINE_MS)) {
-        return;
+    Puller *puller = context;
+    meter_clear(&puller->meter);
+    Invocation check = *puller->invocation; /* Its error is not the pull's. */
+    const berth_v1_Verdict *verdict =
+        model ? preview_fit(&check, berth_v1_FitQuery_new(check.arena), model, ROOM_EMPTY) : NULL;
+    if (!verdict) {
+        log_warning("cannot tell whether the model would run here: %s",
+                    model ? check.error.message : fault->message);
     }
-    meter->shown_ms = now_ms;
-
-    berth_buffer measure = {0};
-    berth_buffer_add_text(&measure, "");
-    if (total && is_new && !meter->is_terminal) {
-        berth_buffer_format(&measure, " (%s)", size_text(total).text);
-    } else if (total) {
-        if (meter->is_terminal) {
-            char bar[BAR_WIDTH + 1] = "";
-            memset(bar, '#', MIN(done, total) * BAR_WIDTH / total);
-            berth_buffer_format(&measure, " [%-*s]", BAR_WIDTH, bar);
-        }
-        berth_buffer_format(&measure, " %3d%% of %s", (int)(100 * done / total),
-                            size_text(total).text);
+    if (!verdict || verdict_passes(verdict)) {
+        return true;
     }
-    if (done > meter->started_at_byte && now_ms > meter->started_ms) {
-        uint64_t rate = (done - meter->started_at_byte) * 1000 / (now_ms - meter->started_ms);
-        berth_buffer_format(&measure, ", %s/s", size_text(rate).text);
-    }
-    if (meter->is_terminal) {
-        draw_line(step, measure.data);
-    } else {
-        fprintf(stderr, "%s%s\n", step, measure.data);
-    }
-    berth_buffer_free(&measure);
+    verdict_to_error(verdict, &check.error);
+    log_warning("%s", check.error.message);
+    return flag_value(&check, "force") ||
+           BERTH_FAIL(error, NO_ROUTE, "the weights were not fetched; --force fetches them anyway");
 }
 
 static bool run(Invocation *invocation)
 {
-    Meter meter = {.is_terminal = isatty(STDERR_FILENO)};
+    Puller puller = {.invocation = invocation};
     PullRequest request = {
         .source = invocation->operands[0],
         .name = flag_value(invocation, "as"),
-        .progress = {show_progress, &meter},
+        .progress = meter_start(&puller.meter),
+        .approve = approve,
+        .context = &puller,
     };
     PullResult result;
     bool ok = pull_model(&request, invocation->arena, &result, &invocation->error);
-    if (meter.is_terminal && *meter.step) {
-        draw_line("", "");
-    }
+    meter_clear(&puller.meter);
     if (!ok) {
         return false;
     }
@@ -107,12 +69,19 @@ static bool run(Invocation *invocation)
     return true;
 }
 
+static const Flag FLAGS[] = {
+    {"as", "NAME", "Store it under this name", false},
+    {"force", NULL, "Fetch it even if it cannot run on this machine", false},
+    FLAG_JSON,
+    {0},
+};
+
 const Command PULL_COMMAND = {
     .name = "pull",
     .operands = "REPO[:QUANT]",
     .least_operands = 1,
     .most_operands = 1,
     .summary = "Fetch a model from Hugging Face",
-    .flags = (const Flag[]){{"as", "NAME", "Store it under this name", false}, FLAG_JSON, {0}},
+    .flags = FLAGS,
     .run = run,
 };

@@ -179,10 +179,11 @@ static bool describe_cards(Inquiry *inquiry, const berth_v1_FitQuery *query, Fit
     int32_t runtime = berth_v1_FitQuery_runtime(query);
     if (!count) {
         question->preferred_runtime = runtime;
+        question->described = berth_v1_FitQuery_hardware(query);
         return true;
     }
     for (size_t i = 0; i < count; i++) {
-        if (count > MOST_GPUS || !sizes[i] || sizes[i] > 1024 * 1024 * GIB) {
+        if (count > MOST_GPUS || !sizes[i] || sizes[i] > GIB * 1024 * 1024) {
             return BERTH_FAIL(error, INVALID_REQUEST,
                               "describe at most %d cards, each with 1 byte to 1 PiB", MOST_GPUS);
         }
@@ -201,14 +202,16 @@ static bool judge_fit(Inquiry *inquiry, const berth_v1_FitQuery *query, berth_er
 {
     upb_Arena *arena = inquiry->arena;
     const berth_v1_Model *model =
-        catalog_find(inquiry->core->catalog, berth_v1_FitQuery_model(query), arena, error);
+        berth_v1_FitQuery_has_files(query)
+            ? berth_v1_FitQuery_files(query)
+            : catalog_find(inquiry->core->catalog, berth_v1_FitQuery_model(query), arena, error);
     FitQuestion question;
     if (!model || !place_model(inquiry->core, model, &question, arena, error) ||
         !describe_cards(inquiry, query, &question, error)) {
         return false;
     }
     berth_v1_ModelSettings *settings = (berth_v1_ModelSettings *)question.settings;
-    if (question.described) {
+    if (question.described && !berth_v1_FitQuery_has_hardware(query)) {
         berth_v1_ModelSettings_clear_gpus(settings);
     }
     fields_overlay(UPB_UPCAST(settings), (const upb_Message *)berth_v1_FitQuery_settings(query),

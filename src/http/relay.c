@@ -116,6 +116,22 @@ void relay_request(Exchange *exchange, berth_v1_Request *request, upb_Arena *are
     }
 }
 
+void relay_answer(Exchange *exchange, const berth_v1_Answer *answer, AnswerWriter write)
+{
+    if (berth_v1_Answer_has_error(answer)) {
+        berth_error error;
+        berth_error_from_message(&error, berth_v1_Answer_error(answer));
+        /* Here a setting is the asker's own. */
+        if (error.code == berth_v1_ERROR_CODE_INVALID_SETTING) {
+            error.code = berth_v1_ERROR_CODE_INVALID_REQUEST;
+        }
+        exchange_fail(exchange, &error);
+    } else {
+        write(answer, exchange_out(exchange));
+        exchange_respond(exchange, MHD_HTTP_OK);
+    }
+}
+
 /* It outlives its exchange if the client leaves, since a query cannot be called off. */
 typedef struct {
     Exchange *exchange;
@@ -130,17 +146,8 @@ static void on_asker_gone(void *owner)
 static void on_answer(void *owner, const berth_v1_Answer *answer)
 {
     Question *question = owner;
-    if (question->exchange && berth_v1_Answer_has_error(answer)) {
-        berth_error error;
-        berth_error_from_message(&error, berth_v1_Answer_error(answer));
-        /* Here a setting is the asker's own. */
-        if (error.code == berth_v1_ERROR_CODE_INVALID_SETTING) {
-            error.code = berth_v1_ERROR_CODE_INVALID_REQUEST;
-        }
-        exchange_fail(question->exchange, &error);
-    } else if (question->exchange) {
-        question->write(answer, exchange_out(question->exchange));
-        exchange_respond(question->exchange, MHD_HTTP_OK);
+    if (question->exchange) {
+        relay_answer(question->exchange, answer, question->write);
     }
     free(question);
 }

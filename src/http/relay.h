@@ -26,3 +26,5 @@ void relay_query(Exchange *exchange, const berth_v1_Query *query, AnswerWriter w
 /* Adds the Berth-Node, Berth-Engine, Berth-Runtime and Berth-Fallback headers to the request. */
 bool relay_read_routing(const Exchange *exchange, berth_v1_Request *request, upb_Arena *arena,
                         berth_error *error);
+/* Its last step, for a route that asks the query itself. */
+void relay_answer(Exchange *exchange, const berth_v1_Answer *answer, AnswerWriter write);

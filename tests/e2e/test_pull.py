@@ -139,8 +139,8 @@ def test_the_token_goes_to_the_hub_alone(berth, hub):
     assert "that account" in refusal(berth, "pull", "o/m", env={"HF_TOKEN": "wrong"})
     hub.seen.clear()
     assert content(pull(berth, "o/m")) == WEIGHTS
-    sent = "Bearer secret"  # The commit, two pages, the file and its redirect.
-    assert [seen.token for seen in hub.seen] == [sent, sent, None, sent, None]
+    sent = "Bearer secret"  # The commit and two pages; the header and the file, each redirected.
+    assert [seen.token for seen in hub.seen] == [sent, sent, None, sent, None, sent, None]
 
 
 def test_downloads_only_what_is_new(berth, hub):

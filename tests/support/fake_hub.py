@@ -1,4 +1,4 @@
-"""The part of Hugging Face's API that `berth pull` uses, on loopback, with faults on demand."""
+"""The part of Hugging Face's API that Berth uses, on loopback, with faults on demand."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import pytest
+from hollow_gguf import Hollow
 
 PAGE_SIZE = 3
 
@@ -18,6 +19,8 @@ def is_large(path):
 
 
 def checksum(path, content):
+    if isinstance(content, Hollow):
+        return hashlib.sha256(content.start).hexdigest()
     if is_large(path):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
@@ -28,6 +31,11 @@ class Seen:
     path: str
     token: str | None
     range: str | None
+
+    @property
+    def is_for_header(self):
+        """A download's range, if it has one, is open at the end."""
+        return bool(self.range) and not self.range.endswith("-")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -44,10 +52,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer_content(self, content, only=None):
         """Honours a range. With `only`, breaks off after that many bytes."""
-        start = int(self.headers.get("Range", "bytes=0-")[len("bytes=") : -1])
-        headers = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
-        rest = content[start:]
-        self.answer(206 if start else 200, rest[:only], headers if start else {}, len(rest))
+        wanted = self.headers.get("Range")
+        first, last = (wanted or "bytes=0-").removeprefix("bytes=").split("-")
+        start, end = int(first), min(int(last or len(content)) + 1, len(content))
+        headers = {"Content-Range": f"bytes {start}-{end - 1}/{len(content)}"} if wanted else {}
+        part = content[start:end]
+        self.answer(206 if wanted else 200, part[:only], headers, len(part))
 
     def do_GET(self):
         self.server.hub.handle(self)
@@ -66,6 +76,7 @@ class FakeHub:
         # Each fault answers one request in the hub's place.
         self.api_faults = []  # fault(request)
         self.file_faults = []  # fault(request, content)
+        self.header_faults = []  # The same, for the requests that read a header.
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
         self.pages_url = self.url
@@ -92,13 +103,20 @@ class FakeHub:
         return blob
 
     def downloads(self):
-        return [seen for seen in self.seen if seen.path.startswith("/storage/")]
+        return [s for s in self.seen if s.path.startswith("/storage/") and not s.is_for_header]
+
+    def header_bytes(self):
+        """How far into a file any request for a header has reached."""
+        return max(
+            (int(s.range.split("-")[1]) + 1 for s in self.seen if s.is_for_header), default=0
+        )
 
     def handle(self, request):
         url = urlsplit(request.path)
         path = unquote(url.path)
         token = request.headers.get("Authorization")
-        self.seen.append(Seen(path, token, request.headers.get("Range")))
+        seen = Seen(path, token, request.headers.get("Range"))
+        self.seen.append(seen)
         match path.split("/")[1:]:
             case ["api", *_] if self.api_faults:
                 self.api_faults.pop(0)(request)
@@ -119,7 +137,8 @@ class FakeHub:
                 else:
                     request.answer_content(self.commits[revision][file])
             case ["storage", revision, *parts]:
-                send = self.file_faults.pop(0) if self.file_faults else Handler.answer_content
+                faults = self.header_faults if seen.is_for_header else self.file_faults
+                send = faults.pop(0) if faults else Handler.answer_content
                 send(request, self.commits[revision]["/".join(parts)])
 
     def list_files(self, request, path, revision, query):

@@ -2,6 +2,7 @@
 #include "http/routes.h"
 
 #include "base/fields.h"
+#include "http/berth/hub_fit.h"
 #include "http/relay.h"
 
 #include <microhttpd.h>
@@ -72,10 +73,15 @@ static void ask(Exchange *exchange, const berth_v1_Query *query, AnswerWriter wr
     if (settings) {
         berth_v1_ModelSettings_adapters(settings, &paths);
     }
+    berth_error error;
     if (paths) {
-        berth_error error;
         BERTH_FAIL(&error, INVALID_REQUEST, "'adapters' names files, so it belongs in config.yaml");
         exchange_fail(exchange, &error);
+    } else if (fit && (berth_v1_FitQuery_has_files(fit) || berth_v1_FitQuery_has_hardware(fit))) {
+        BERTH_FAIL(&error, INVALID_REQUEST, "'files' and 'hardware' are not taken over HTTP");
+        exchange_fail(exchange, &error);
+    } else if (fit && berth_v1_FitQuery_hub(fit)) {
+        hub_fit_ask(exchange, query, write);
     } else {
         relay_query(exchange, query, write);
     }
