@@ -1,0 +1,36 @@
+"""`make bench`. Run it on a machine that is otherwise idle."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bench import footprint, one_stream
+from bench.servers import BUILD, ROOT, Setup
+
+SUITES = {"one-stream": one_stream.run, "footprint": footprint.run}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="llama.cpp's bin folder")
+    parser.add_argument("--model", type=Path, help="a GGUF file (default: the tests' model)")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--only", choices=SUITES)
+    args = parser.parse_args()
+
+    model = args.model or next((ROOT / ".deps" / "home" / "models").rglob("*.gguf"))
+    cpu = json.loads(subprocess.check_output([BUILD / "berth", "hardware", "--json"]))["cpu"]
+    print(f"{model.name} on {cpu['name']}, {cpu['cores']} cores; medians of {args.rounds} rounds")
+    with tempfile.TemporaryDirectory() as scratch:
+        setup = Setup(args.peers, Path(scratch), cpu["cores"])
+        setup.models.mkdir()
+        setup.model.symlink_to(model.resolve())
+        for name, suite in SUITES.items():
+            if args.only in (None, name):
+                suite(setup, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

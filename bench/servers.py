@@ -1,0 +1,135 @@
+"""Berth and its peers, each at its defaults, on loopback, with nothing that reaches outside."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import client
+
+ROOT = Path(__file__).parent.parent
+BUILD = ROOT / "build" / "release" / "bin"
+OLLAMA = ROOT / ".deps" / "bench" / "bin" / "ollama"
+MODEL_NAME = "model"
+
+
+@dataclass(frozen=True)
+class Setup:
+    peers: Path
+    """The folder of llama.cpp's programs, from the same build as Berth's engine."""
+    scratch: Path
+    threads: int
+
+    @property
+    def models(self) -> Path:
+        return self.scratch / "gguf"
+
+    @property
+    def model(self) -> Path:
+        return self.models / f"{MODEL_NAME}.gguf"
+
+
+@dataclass(frozen=True)
+class Completion:
+    first_token: float
+    end: float
+    prompt_tokens: int
+    new_tokens: int
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    port: int
+    pid: int
+
+    def complete(self, prompt: str, tokens: int) -> Completion:
+        if self.name == "Ollama":
+            body = {
+                "model": MODEL_NAME,
+                "prompt": prompt,
+                "raw": True,
+                "options": {"num_predict": tokens},
+            }
+            reply = client.stream(self.port, "/api/generate", body, b'"response"')
+            counts = reply.last_message["prompt_eval_count"], reply.last_message["eval_count"]
+        else:
+            body = {"model": MODEL_NAME, "prompt": prompt, "max_tokens": tokens, "ignore_eos": True}
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+            reply = client.stream(self.port, "/v1/completions", body, b'"text"')
+            usage = reply.last_message["usage"]
+            counts = usage["prompt_tokens"], usage["completion_tokens"]
+        return Completion(reply.first_token, reply.end, *counts)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _environment(setup: Setup, port: int) -> dict[str, str]:
+    home = str(setup.scratch)
+    ollama = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    return {"PATH": os.environ["PATH"], "HOME": home, "BERTH_HOME": home} | ollama
+
+
+def _command(name: str, setup: Setup, port: int) -> list[str | Path]:
+    llama: list[str | Path] = [setup.peers / "llama-server", "--offline", "--port", str(port)]
+    commands: dict[str, list[str | Path]] = {
+        "Berth": [
+            BUILD / "berth",
+            "serve",
+            "--listen",
+            f"127.0.0.1:{port}",
+            "--models",
+            setup.models,
+        ],
+        "llama-server": [*llama, "--model", setup.model],
+        "llama-server router": [*llama, "--models-dir", setup.models],
+        "Ollama": [OLLAMA, "serve"],
+    }
+    return commands[name]
+
+
+@contextmanager
+def running(name: str, setup: Setup) -> Iterator[Server]:
+    port = _free_port()
+    environment = _environment(setup, port)
+    log_path = setup.scratch / f"{name}.log"
+    with log_path.open("w") as log:
+        process = subprocess.Popen(
+            _command(name, setup, port), env=environment, stdout=log, stderr=log
+        )
+    try:
+        while not _is_listening(port):
+            if process.poll() is not None:
+                raise RuntimeError(log_path.read_text())
+            time.sleep(0.002)
+        server = Server(name, port, process.pid)
+        if name == "llama-server":
+            _await_line(log_path, "model loaded")
+        if name == "Ollama" and not (recipe := setup.scratch / "Modelfile").exists():
+            recipe.write_text(f"FROM {setup.model}\n")
+            create: list[str | Path] = [OLLAMA, "create", MODEL_NAME, "-f", recipe]
+            subprocess.run(create, env=environment, check=True, capture_output=True)
+        yield server
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _await_line(log: Path, text: str) -> None:
+    deadline = time.monotonic() + 600
+    while text not in log.read_text():
+        if time.monotonic() > deadline:
+            raise RuntimeError(log.read_text())
+        time.sleep(0.01)
