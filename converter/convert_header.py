@@ -22,14 +22,14 @@ import gguf  # noqa: E402
 CHANGED_TENSOR = re.compile(r"^\[ *\d+/ *\d+\] (\S+) .* -> .*\((\w+)\)$", re.MULTILINE)
 
 
-def finish_with_hole(writer):
+def finish_with_hole(writer: gguf.GGUFWriter) -> None:
     writer.write_ti_data_to_file()
     (file,), (tensors,) = writer.fout, writer.tensors
     sizes = [file.tell(), *(tensor.nbytes for tensor in tensors.values())]
     file.truncate(sum(writer.ggml_pad(size, writer.data_alignment) for size in sizes))
 
 
-def rewrite_as_quantized(writer, quantizer, quantization):
+def rewrite_as_quantized(writer: gguf.GGUFWriter, quantizer: str, quantization: str) -> None:
     command = [quantizer, "--dry-run", writer.path, quantization]
     log = subprocess.run(command, capture_output=True, text=True, errors="replace")
     changes = CHANGED_TENSOR.findall(log.stderr)
@@ -48,11 +48,11 @@ def rewrite_as_quantized(writer, quantizer, quantization):
     finish_with_hole(writer)
 
 
-def main():
+def main() -> None:
     quantizer, quantization = sys.argv[1:3]
     del sys.argv[1:3]
 
-    def write_no_tensors(writer, **_options):
+    def write_no_tensors(writer: gguf.GGUFWriter, **_options: object) -> None:
         finish_with_hole(writer)
         if quantization:
             rewrite_as_quantized(writer, quantizer, quantization)

@@ -19,7 +19,7 @@ POINTER_ENDINGS = ("_file", "_files", "_path")
 BARRED_EVENTS = {"pickle.find_class", "socket.connect", "socket.getaddrinfo"}
 
 
-def without_pointers(entries):
+def without_pointers(entries: dict[str, object]) -> dict[str, object]:
     return {
         key: value
         for key, value in entries.items()
@@ -27,14 +27,14 @@ def without_pointers(entries):
     }
 
 
-def remove_pointers(staging):
+def remove_pointers(staging: Path) -> None:
     for path in [*staging.rglob("*config.json"), *staging.glob("special_tokens_map.json")]:
         content = json.loads(path.read_bytes(), object_hook=without_pointers)
         path.unlink()  # It may be a hard link into the hub's cache.
         path.write_text(json.dumps(content))
 
 
-def check_named_paths(staging):
+def check_named_paths(staging: Path) -> None:
     staged = {path.relative_to(staging).as_posix() for path in staging.rglob("*")}
     named = []
     if (index := staging / "model.safetensors.index.json").exists():
@@ -47,16 +47,16 @@ def check_named_paths(staging):
             sys.exit(f"{source.name} names {path!r}, which is not among the model's data files")
 
 
-def refuse_code(*_arguments, **_options):
+def refuse_code(*_arguments: object, **_options: object) -> None:
     sys.exit("this model needs its repository's own code, which Berth never runs")
 
 
-def refuse_barred(event, _arguments):
+def refuse_barred(event: str, _arguments: object) -> None:
     if event in BARRED_EVENTS:
         raise PermissionError(f"{event} is not allowed during a conversion")
 
 
-def bar_code_and_network():
+def bar_code_and_network() -> None:
     from transformers import dynamic_module_utils
 
     # Every route to a model's own classes ends in these two.
@@ -65,7 +65,7 @@ def bar_code_and_network():
     sys.addaudithook(refuse_barred)
 
 
-def main():
+def main() -> None:
     staging = Path(sys.argv[1])
     check_named_paths(staging)
     remove_pointers(staging)

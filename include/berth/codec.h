@@ -47,6 +47,7 @@ berth_bytes berth_buffer_bytes(const berth_buffer *buffer);
 
 upb_StringView berth_text(const char *text);
 bool berth_text_is(upb_StringView text, const char *other);
+int berth_text_compare(upb_StringView a, upb_StringView b); /* By bytes, as strcmp() does. */
 bool berth_text_in(upb_StringView text, const upb_StringView *list, size_t count);
 /* The results of these three are in the arena, and `data` ends in a NUL. */
 upb_StringView berth_text_copy(upb_Arena *arena, upb_StringView text);

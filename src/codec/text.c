@@ -13,6 +13,12 @@ bool berth_text_is(upb_StringView text, const char *other)
     return upb_StringView_IsEqual(text, berth_text(other));
 }
 
+int berth_text_compare(upb_StringView a, upb_StringView b)
+{
+    /* An empty one may have no data, which memcmp() must not see. */
+    return a.size && b.size ? upb_StringView_Compare(a, b) : (a.size > 0) - (b.size > 0);
+}
+
 bool berth_text_in(upb_StringView text, const upb_StringView *list, size_t count)
 {
     for (size_t i = 0; i < count; i++) {

@@ -87,11 +87,16 @@ static void scan(Catalog *catalog)
 
     FolderScan folders = {
         .arena = arena, .formats = &catalog->formats, .entries = &catalog->entries};
-    berth_error ignored;
-    const char *resolved_store = path_resolve(arena, store, &ignored);
-    if (resolved_store) {
-        list_add(&folders.visited, (void *)resolved_store); /* It may lie in a user's folder. */
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        berth_error ignored;
+        const Entry *stored = catalog->entries.items[i];
+        const char *resolved =
+            path_resolve(arena, store_place(stored->name, arena).folder, &ignored);
+        if (resolved) {
+            list_add(&folders.visited, (void *)resolved);
+        }
     }
+    folder_scan(&folders, store); /* People put their own files there too. */
     for (size_t i = 0; i < catalog->folders.count; i++) {
         entry_watch(catalog->roots, catalog->folders.items[i], arena);
         folder_scan(&folders, catalog->folders.items[i]);

@@ -25,8 +25,8 @@ static bool goes_before(const Engine *a, const Engine *b)
     if (first != second) {
         return first > second;
     }
-    return upb_StringView_Compare(berth_v1_EngineInfo_name(a->info),
-                                  berth_v1_EngineInfo_name(b->info)) < 0;
+    return berth_text_compare(berth_v1_EngineInfo_name(a->info),
+                              berth_v1_EngineInfo_name(b->info)) < 0;
 }
 
 /* Stable, so of two equal engines the earlier stays in front. */

@@ -108,10 +108,9 @@ static int best_first(const void *left, const void *right)
         berth_v1_RouteCandidate_pinned(b) - berth_v1_RouteCandidate_pinned(a),
         higher_first(berth_v1_RouteCandidate_score(a), berth_v1_RouteCandidate_score(b)),
         higher_first(berth_v1_RouteCandidate_priority(a), berth_v1_RouteCandidate_priority(b)),
-        upb_StringView_Compare(berth_v1_RouteCandidate_engine(a),
-                               berth_v1_RouteCandidate_engine(b)),
-        upb_StringView_Compare(berth_v1_RouteCandidate_rejection(a),
-                               berth_v1_RouteCandidate_rejection(b)),
+        berth_text_compare(berth_v1_RouteCandidate_engine(a), berth_v1_RouteCandidate_engine(b)),
+        berth_text_compare(berth_v1_RouteCandidate_rejection(a),
+                           berth_v1_RouteCandidate_rejection(b)),
     };
     for (size_t i = 0; i < sizeof orders / sizeof orders[0]; i++) {
         if (orders[i]) {

@@ -19,11 +19,23 @@ RECURRENT = gguf.QWEN35 | {
 SHAPES = {
     "plain": gguf.Model("llama", 2, 256, 256, 4, 2, 64, VOCABULARY, 8192, 1e4),
     "window": gguf.Model(
-        "gemma3", 6, 256, 256, 4, 2, 64, VOCABULARY, 8192, 1e4, tied=True,
+        "gemma3",
+        6,
+        256,
+        256,
+        4,
+        2,
+        64,
+        VOCABULARY,
+        8192,
+        1e4,
+        tied=True,
         extra=gguf.GEMMA3 | {"attention.sliding_window": 32},
     ),
-    "recurrent": gguf.Model("qwen35", 2, 256, 256, 4, 2, 64, VOCABULARY, 8192, 1e4, extra=RECURRENT),
-}  # fmt: skip
+    "recurrent": gguf.Model(
+        "qwen35", 2, 256, 256, 4, 2, 64, VOCABULARY, 8192, 1e4, extra=RECURRENT
+    ),
+}
 
 
 @pytest.fixture(scope="module")

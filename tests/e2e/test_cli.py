@@ -129,6 +129,12 @@ def test_a_faulty_setting_is_named(berth, text, cause):
     assert cause in berth("ls", status=1).stderr
 
 
+def test_a_file_put_into_the_store_is_a_model(berth):
+    berth.add_real_model()
+    (berth.home / "models" / "mine.gguf").touch()
+    assert {entry["model"]["name"] for entry in berth.json("ls")["models"]} == {MODEL, "mine"}
+
+
 def test_a_faulty_variable_is_named(berth):
     assert "BERTH_THREADS: '-1'" in berth("ls", env={"BERTH_THREADS": "-1"}, status=1).stderr
 

@@ -1,6 +1,7 @@
 """A real llama model whose next token depends only on the last, by a table that a test writes."""
 
 import struct
+from itertools import pairwise
 
 import shaped_gguf as gguf
 
@@ -23,7 +24,7 @@ def write(path, chains, template="{{ messages[-1].content }}", context=512):
     follows = {}
     for letter, chain in chains.items():
         tokens = [FIRST_BYTE + ord(letter), *(first_piece + pieces.index(p) for p in chain)]
-        follows |= dict(zip(tokens, tokens[1:], strict=False))
+        follows |= dict(pairwise(tokens))
 
     # Each token that has a successor gets an axis; all others share the last, which means "stop".
     # The layer's weights are zero, so the embedding reaches the output as it is.
