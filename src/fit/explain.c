@@ -1,10 +1,8 @@
 #include "fit/gate_private.h"
 
-#include "base/list.h"
 #include "base/text.h"
 
 #include <ctype.h>
-#include <sys/param.h>
 
 berth_v1_Reason *reason_new(upb_Arena *arena, const char *code, const char *format, ...)
 {
@@ -39,8 +37,9 @@ static const char *device_names(const Gate *gate, const Layout *layout)
 {
     upb_StringView names = berth_text(layout->gpus ? "" : "system memory");
     for (size_t i = 0; i < layout->gpus; i++) {
-        names = berth_text_format(gate->arena, "%s%s%.*s", names.data, i ? " and " : "",
-                                  BERTH_TEXT_ARGS(berth_v1_Gpu_name(gate->targets.items[i].gpu)));
+        names =
+            berth_text_format(gate->arena, "%s%s%.*s", names.data, i ? " and " : "",
+                              BERTH_TEXT_ARGS(berth_v1_Gpu_name(target_of(gate, layout, i)->gpu)));
     }
     return names.data;
 }
@@ -50,7 +49,7 @@ static upb_StringView device_label(const Gate *gate, const Layout *layout)
     upb_StringView label = berth_text_format(gate->arena, "%s", layout->gpus ? "" : "cpu");
     for (size_t i = 0; i < layout->gpus; i++) {
         label = berth_text_format(gate->arena, "%s%s%.*s", label.data, i ? "," : "",
-                                  BERTH_TEXT_ARGS(gate->targets.items[i].device));
+                                  BERTH_TEXT_ARGS(target_of(gate, layout, i)->device));
     }
     for (char *letter = (char *)label.data; *letter; letter++) {
         *letter = (char)tolower((unsigned char)*letter);
@@ -63,7 +62,7 @@ static uint64_t on_devices(const Gate *gate, const Layout *layout, const Amounts
 {
     uint64_t sum = layout->gpus ? 0 : amounts->bytes[SYSTEM_POOL];
     for (size_t i = 0; i < layout->gpus; i++) {
-        sum += amounts->bytes[gate->targets.items[i].pool];
+        sum += amounts->bytes[target_of(gate, layout, i)->pool];
     }
     return sum;
 }
@@ -96,14 +95,18 @@ void explain_trial(const Gate *gate, const Trial *trial, berth_v1_Verdict *verdi
     berth_v1_Evidence_set_available_bytes(evidence, on_devices(gate, layout, &input->free_at_most));
     berth_v1_Evidence_set_headroom_bytes(evidence, on_devices(gate, layout, &left));
     berth_v1_Evidence_set_evicts(
-        evidence, trial_fits(trial, &input->free_at_most) &&
+        evidence, trial_can_run(gate, trial) &&
                       amounts_slack(&input->free_now, &trial->footprint.reserved) < 0);
 }
 
-static void explain_gpu_shortage(Gate *gate, const Trial *trial, uint64_t lacking,
-                                 berth_v1_Verdict *verdict)
+void explain_gpu_shortage(Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
 {
     const Amounts *budget = &gate->input->free_at_most;
+    Amounts shortage = amounts_minus(trial->footprint.peak, budget);
+    uint64_t lacking = on_devices(gate, &trial->layout, &shortage);
+    if (!lacking) {
+        return;
+    }
     Trial split = trial_most_layers(gate, trial->layout, budget);
     Amounts still_lacking = amounts_minus(split.footprint.peak, budget);
     bool any_fit = split.plan && !on_devices(gate, &split.layout, &still_lacking);
@@ -123,97 +126,30 @@ static void explain_gpu_shortage(Gate *gate, const Trial *trial, uint64_t lackin
     verdict_add_reason(verdict, reason, gate->arena);
 }
 
-static void suggest_smaller_cache(Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
+void explain_unsupported(const Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
 {
-    const Amounts *budget = &gate->input->free_at_most;
-    Layout layout = trial->layout;
-    if (layout.cache_tokens > TOKEN_STEP) {
-        Trial largest = trial_largest_cache(gate, layout, TOKEN_STEP, layout.cache_tokens, budget);
-        uint32_t streams = MAX(layout.cache_tokens / MAX(layout.context, 1), 1);
-        uint32_t context = largest.layout.cache_tokens / streams;
-        if (trial_fits(&largest, budget)) {
-            berth_v1_Reason *reason =
-                reason_new(gate->arena, "context",
-                           "'context: %u' (--context) is the largest that fits", context);
-            berth_v1_Reason_set_context(reason, context);
-            verdict_suggest(verdict, reason, gate->arena);
-        }
-    }
-    static const char *const SMALLER_TYPES[] = {"q8_0", "q4_0"};
-    for (size_t i = 0; i < COUNT_OF(SMALLER_TYPES); i++) {
-        layout.cache_type = berth_text(SMALLER_TYPES[i]);
-        /* A model may not take a quantised cache at all, which is no fault of its file. */
-        Gate aside = *gate;
-        Trial quantised = trial_run(&aside, layout);
-        gate->missing = aside.missing;
-        if (trial_fits(&quantised, budget)) {
-            verdict_suggest(verdict,
-                            reason_new(gate->arena, "cache_type", "'cache_type: %s' makes it fit",
-                                       SMALLER_TYPES[i]),
-                            gate->arena);
-            break;
-        }
-    }
-}
-
-static void suggest_more_room(Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
-{
-    const FitInput *input = gate->input;
-    for (size_t i = 0; i < input->keeper_count; i++) {
-        Amounts budget = amounts_plus(input->free_at_most, &input->keepers[i].reserved);
-        if (trial_fits(trial, &budget)) {
-            verdict_suggest(
-                verdict,
-                reason_new(gate->arena, "unload",
-                           "'berth stop %.*s' unloads a preloaded model, and makes room",
-                           BERTH_TEXT_ARGS(input->keepers[i].name)),
-                gate->arena);
-        }
-    }
-    Layout layout = trial->layout;
-    if (layout.gpus && !layout.experts_in_ram && berth_v1_ModelInfo_experts(gate->info)) {
-        layout.experts_in_ram = true;
-        Trial lighter = trial_run(gate, layout);
-        if (trial_fits(&lighter, &input->free_at_most)) {
-            verdict_suggest(verdict,
-                            reason_new(gate->arena, "experts_in_ram",
-                                       "'experts_in_ram: true' keeps the experts in system memory, "
-                                       "and the rest fits"),
-                            gate->arena);
-        }
-    }
-}
-
-void explain_block(Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
-{
-    size_t count = 0;
-    const upb_StringView *operations =
-        berth_v1_MemoryPlan_unsupported_operations(trial->plan, &count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < trial_unsupported(trial); i++) {
+        upb_StringView operation = berth_v1_MemoryPlan_unsupported_operations(trial->plan, NULL)[i];
         verdict_add_reason(verdict,
                            reason_new(gate->arena, "unsupported_layer",
                                       "the %s backend would hand %.*s to the CPU",
                                       WORD(Runtime, gate->targets.runtime),
-                                      BERTH_TEXT_ARGS(operations[i])),
+                                      BERTH_TEXT_ARGS(operation)),
                            gate->arena);
     }
-    const Amounts *budget = &gate->input->free_at_most;
-    Amounts lacking = amounts_minus(trial->footprint.peak, budget);
-    if (trial->layout.gpus && on_devices(gate, &trial->layout, &lacking)) {
-        explain_gpu_shortage(gate, trial, on_devices(gate, &trial->layout, &lacking), verdict);
-    }
-    if (lacking.bytes[SYSTEM_POOL]) {
-        berth_v1_Reason *reason = reason_new(
-            gate->arena, "insufficient_ram",
-            "it needs %s of system memory, where %s is free: %s short",
-            size_text(trial->footprint.peak.bytes[SYSTEM_POOL]).text,
-            size_text(budget->bytes[SYSTEM_POOL]).text, size_text(lacking.bytes[SYSTEM_POOL]).text);
-        berth_v1_Reason_set_bytes_short(reason, lacking.bytes[SYSTEM_POOL]);
+}
+
+void explain_ram_shortage(const Gate *gate, const Trial *trial, berth_v1_Verdict *verdict)
+{
+    uint64_t needed = trial->footprint.peak.bytes[SYSTEM_POOL];
+    uint64_t room = gate->input->free_at_most.bytes[SYSTEM_POOL];
+    if (needed > room) {
+        berth_v1_Reason *reason =
+            reason_new(gate->arena, "insufficient_ram",
+                       "it needs %s of system memory, where %s is free: %s short",
+                       size_text(needed).text, size_text(room).text, size_text(needed - room).text);
+        berth_v1_Reason_set_bytes_short(reason, needed - room);
         verdict_add_reason(verdict, reason, gate->arena);
-    }
-    if (!trial_fits(trial, budget)) {
-        suggest_smaller_cache(gate, trial, verdict);
-        suggest_more_room(gate, trial, verdict);
     }
 }
 

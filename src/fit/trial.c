@@ -22,7 +22,7 @@ static berth_v1_LoadOptions *options_for(const Gate *gate, const Layout *layout)
         berth_v1_LoadOptions_add_adapters(options, adapters[i], gate->arena);
     }
     for (size_t i = 0; i < layout->gpus; i++) {
-        berth_v1_LoadOptions_add_devices(options, gate->targets.items[i].device, gate->arena);
+        berth_v1_LoadOptions_add_devices(options, target_of(gate, layout, i)->device, gate->arena);
         berth_v1_LoadOptions_add_shares(options, layout->gpus > 1 ? layout->shares[i] : 1,
                                         gate->arena);
     }
@@ -46,7 +46,7 @@ static berth_v1_MemoryPlan *estimate(const Gate *gate, const Layout *layout)
     berth_v1_MemoryPlan_set_estimate(plan, true);
     for (size_t i = 0; i < MAX(layout->gpus, 1); i++) {
         berth_v1_DeviceMemory *memory = berth_v1_MemoryPlan_add_devices(plan, gate->arena);
-        berth_v1_DeviceMemory_set_device(memory, layout->gpus ? gate->targets.items[i].device
+        berth_v1_DeviceMemory_set_device(memory, layout->gpus ? target_of(gate, layout, i)->device
                                                               : berth_text("cpu"));
         berth_v1_DeviceMemory_set_weights_bytes(memory, size);
         berth_v1_DeviceMemory_set_compute_bytes(memory, size / 4);
@@ -125,6 +125,30 @@ Trial trial_run(Gate *gate, Layout layout)
 bool trial_fits(const Trial *trial, const Amounts *budget)
 {
     return trial->plan && amounts_slack(budget, &trial->footprint.peak) >= 0;
+}
+
+bool trial_can_run(const Gate *gate, const Trial *trial)
+{
+    return trial_fits(trial, &gate->input->free_at_most);
+}
+
+uint64_t trial_shortage(const Gate *gate, const Trial *trial)
+{
+    Amounts lacking = amounts_minus(trial->footprint.peak, &gate->input->free_at_most);
+    uint64_t sum = 0;
+    for (size_t pool = 0; pool < POOLS; pool++) {
+        sum += lacking.bytes[pool];
+    }
+    return sum;
+}
+
+size_t trial_unsupported(const Trial *trial)
+{
+    size_t count = 0;
+    if (trial->plan) {
+        berth_v1_MemoryPlan_unsupported_operations(trial->plan, &count);
+    }
+    return count;
 }
 
 /* Finds the largest value of `*knob`, a field of `*layout`, that fits. Memory is nearly linear in
