@@ -98,15 +98,9 @@ static void offer(Subscriber *subscriber, Item *item)
     list_add(&subscriber->queue, item);
 }
 
-bool bus_publish(Bus *bus, const berth_v1_Publication *artifact, berth_error *error)
+void bus_announce(Bus *bus, const berth_v1_Publication *artifact)
 {
-    upb_StringView key = berth_v1_Publication_key(artifact);
-    if (!key.size) {
-        return BERTH_FAIL(error, INVALID_REQUEST, "an artifact needs a key");
-    }
-    if (!drop_key(&bus->latest, key) && bus->latest.count == BUS_MOST_KEYS) {
-        return BERTH_FAIL(error, TOO_LARGE, "the bus holds %d keys at most", BUS_MOST_KEYS);
-    }
+    drop_key(&bus->latest, berth_v1_Publication_key(artifact));
     Item *item = BERTH_NEW(Item);
     *item = (Item){.arena = upb_Arena_New(), .holders = 1};
     item->artifact = BERTH_CLONE(Publication, artifact, item->arena);
@@ -116,6 +110,18 @@ bool bus_publish(Bus *bus, const berth_v1_Publication *artifact, berth_error *er
         offer(bus->subscribers.items[i], item);
     }
     bus->wake(bus->owner);
+}
+
+bool bus_publish(Bus *bus, const berth_v1_Publication *artifact, berth_error *error)
+{
+    upb_StringView key = berth_v1_Publication_key(artifact);
+    if (!key.size) {
+        return BERTH_FAIL(error, INVALID_REQUEST, "an artifact needs a key");
+    }
+    if (!drop_key(&bus->latest, key) && bus->latest.count >= BUS_MOST_KEYS) {
+        return BERTH_FAIL(error, TOO_LARGE, "the bus holds %d keys at most", BUS_MOST_KEYS);
+    }
+    bus_announce(bus, artifact);
     return true;
 }
 

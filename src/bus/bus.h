@@ -35,6 +35,7 @@ void bus_stretch(Bus *bus, unsigned factor);
 /* Delivers what is due. Returns the time of the next tick, or BUS_NEVER. */
 uint64_t bus_tick(Bus *bus, uint64_t now);
 
-/* For Berth's own modules, whose subscriptions cannot fail. `key` may be NULL. */
+/* For Berth's own modules, which must not fail, however many keys others use. `key` may be NULL. */
+void bus_announce(Bus *bus, const berth_v1_Publication *artifact);
 Subscriber *bus_follow(Bus *bus, const char *key, berth_v1_Cadence cadence, uint32_t interval_ms,
                        ArtifactHandler handler, void *owner);

@@ -44,7 +44,7 @@ void chart_print(const berth_v1_Verdict *verdict)
 {
     const berth_v1_Evidence *evidence = berth_v1_Verdict_evidence(verdict);
     const berth_v1_ModelInfo *info = berth_v1_Evidence_info(evidence);
-    if (info) {
+    if (info && berth_v1_ModelInfo_architecture(info).size) {
         double millions = (double)berth_v1_ModelInfo_parameters(info) / 1e6;
         print_line("%.*s: %.*s, %.3g%s parameters, %.*s, trained to %u tokens",
                    BERTH_TEXT_ARGS(berth_v1_Evidence_model(evidence)),

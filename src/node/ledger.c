@@ -55,8 +55,7 @@ static void publish_pressure(Ledger *ledger, size_t pool, const Holdings *holdin
     const char *name = berth_v1_MemoryPool_name(state).data;
     berth_v1_Publication_set_key(artifact,
                                  berth_text_format(ledger->arena, "memory/pressure/%s", name));
-    berth_error ignored;
-    bus_publish(ledger->bus, artifact, &ignored);
+    bus_announce(ledger->bus, artifact);
     if (is_news) {
         log_info("memory pressure on %s is %s, with %s free", name,
                  WORD(Pressure, ledger->pressure[pool]),
@@ -68,11 +67,11 @@ static void update_pressure(Ledger *ledger, const Holdings *holdings)
 {
     Amounts total = amounts_total(ledger->hardware);
     Amounts free = amounts_minus(amounts_free(ledger->hardware), &holdings->unseen);
+    Amounts left = amounts_minus(ledger->capacity_at_load, &holdings->reserved);
     berth_v1_Pressure worst = berth_v1_PRESSURE_NORMAL;
     for (size_t pool = 0; pool < count_pools(ledger); pool++) {
         berth_v1_Pressure before = ledger->pressure[pool];
-        uint64_t expected =
-            holdings->reserved.bytes[pool] ? ledger->expected.bytes[pool] : UINT64_MAX;
+        uint64_t expected = holdings->reserved.bytes[pool] ? left.bytes[pool] : UINT64_MAX;
         ledger->pressure[pool] =
             pressure_next(before, total.bytes[pool], expected, free.bytes[pool]);
         worst = MAX(worst, ledger->pressure[pool]);
@@ -105,8 +104,7 @@ static void enter(Ledger *ledger, const Reading *reading)
     berth_v1_Publication *artifact = berth_v1_Publication_new(ledger->arena);
     berth_v1_Publication_set_key(artifact, berth_text("hardware/profile"));
     berth_v1_Publication_set_hardware(artifact, reading->hardware);
-    berth_error ignored;
-    bus_publish(ledger->bus, artifact, &ignored);
+    bus_announce(ledger->bus, artifact);
 }
 
 static void probe(uv_work_t *work)
@@ -176,10 +174,9 @@ void ledger_note_load(Ledger *ledger, const Amounts *reserved)
 {
     ledger_note_change(ledger);
     Holdings holdings = ledger->count_holdings(ledger->owner);
-    Amounts left = amounts_minus(ledger->capacity, &holdings.reserved);
     for (size_t pool = 0; pool < POOLS; pool++) {
         if (reserved->bytes[pool]) {
-            ledger->expected.bytes[pool] = left.bytes[pool];
+            ledger->capacity_at_load.bytes[pool] = ledger->capacity.bytes[pool];
         }
     }
     update_pressure(ledger, &holdings);

@@ -29,7 +29,7 @@ typedef struct {
 
     upb_Arena *arena;
     Subscriber *ticker;
-    Amounts expected;
+    Amounts capacity_at_load; /* What has gone from this since is pressure. */
     uint64_t changes;
     uint64_t fresh_until;
 } Ledger;

@@ -1,5 +1,7 @@
 #include "node/memo.h"
 
+#include "base/files.h"
+
 #include <stdlib.h>
 
 enum { MOST_ENTRIES = 1024 };
@@ -22,6 +24,13 @@ berth_bytes memo_key(const Engine *engine, const berth_v1_Model *model,
     if (options) {
         part = BERTH_ENCODE(LoadOptions, options, arena);
         berth_buffer_add(&key, part.data, part.size);
+        size_t count = 0;
+        const upb_StringView *adapters = berth_v1_LoadOptions_adapters(options, &count);
+        for (size_t i = 0; i < count; i++) {
+            FileStatus status = file_status(berth_text_copy(arena, adapters[i]).data);
+            berth_buffer_add(&key, &status.size, sizeof status.size);
+            berth_buffer_add(&key, &status.modified_unix_nanos, sizeof status.modified_unix_nanos);
+        }
     }
     upb_StringView copy = berth_text_copy(arena, (upb_StringView){key.data, key.size});
     berth_buffer_free(&key);

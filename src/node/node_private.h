@@ -1,5 +1,5 @@
-/* The node's parts: resident.c moves one model through its states, ticket.c one request, and
- * node.c drives both.
+/* The node's parts: resident.c moves one model through its states, upkeep.c tends it while it is
+ * loaded, ticket.c moves one request, and node.c drives them all.
  *
  * Callbacks from links and the planner only record what happened and ask for a step. Residents are
  * freed, and tickets admitted, only in that step, so nothing is re-entered. */
@@ -61,6 +61,10 @@ void resident_plan(Resident *resident);
 void resident_load(Resident *resident);
 void resident_unload(Resident *resident);
 void resident_retire(Resident *resident, const char *reason);
+/* A call to its engine. The handler is resident_on_reply(), or starts by calling it. */
+void resident_call(Resident *resident, berth_v1_FrameType type, berth_bytes argument,
+                   ReplyHandler on_reply);
+void resident_on_reply(void *owner, const berth_v1_Reply *reply);
 /* Reacts to a link that ended, and to being wanted no more. */
 void resident_settle(Resident *resident);
 /* Passes on memory pressure, and learns how far an elastic cache has grown. */

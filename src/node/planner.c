@@ -7,8 +7,7 @@ struct FitJob {
     Planner *planner;
     Engine *engine;
     FitInput input;
-    bool surveyed; /* The memory is read once, so that all of a job's dry runs answer one question.
-                    */
+    bool surveyed; /* Memory is read once, so that all the dry runs answer one question. */
     berth_bytes asked;
     FitHandler handler; /* NULL once dropped. */
     void *owner;

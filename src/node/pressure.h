@@ -3,7 +3,7 @@
 
 #include "fit/amounts.h"
 
-/* `expected` is what Berth's own plans left free at its last load. A model that fills a card by
- * plan is no pressure: only what has gone since counts. */
+/* `expected` is what would be free if other programs had taken nothing since Berth's last load. A
+ * model that fills a card by plan is no pressure: only what has gone since counts. */
 berth_v1_Pressure pressure_next(berth_v1_Pressure current, uint64_t total, uint64_t expected,
                                 uint64_t free);

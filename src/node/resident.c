@@ -108,8 +108,7 @@ static void enter(Resident *resident, berth_v1_ModelState state, const char *key
         berth_v1_Publication *artifact = berth_v1_Publication_new(arena);
         berth_v1_Publication_set_key(artifact, berth_text(key));
         berth_v1_Publication_set_model(artifact, resident_describe(resident, arena));
-        berth_error ignored;
-        bus_publish(resident->node->bus, artifact, &ignored);
+        bus_announce(resident->node->bus, artifact);
         upb_Arena_Free(arena);
     }
 }
@@ -165,8 +164,8 @@ void resident_plan(Resident *resident)
     enter(resident, STATE(PREPARING), NULL);
 }
 
-static void call(Resident *resident, berth_v1_FrameType type, berth_bytes argument,
-                 ReplyHandler on_reply)
+void resident_call(Resident *resident, berth_v1_FrameType type, berth_bytes argument,
+                   ReplyHandler on_reply)
 {
     resident->calls++;
     uint64_t id =
@@ -174,7 +173,7 @@ static void call(Resident *resident, berth_v1_FrameType type, berth_bytes argume
     resident->handle = type == FRAME(LOAD) ? id : resident->handle;
 }
 
-static void on_any_reply(void *owner, const berth_v1_Reply *reply)
+void resident_on_reply(void *owner, const berth_v1_Reply *reply)
 {
     Resident *resident = owner;
     resident->calls--;
@@ -184,7 +183,7 @@ static void on_any_reply(void *owner, const berth_v1_Reply *reply)
 static void on_loaded(void *owner, const berth_v1_Reply *reply)
 {
     Resident *resident = owner;
-    on_any_reply(resident, reply);
+    resident_on_reply(resident, reply);
     const berth_v1_LoadedModel *loaded = berth_v1_Reply_loaded(reply);
     const berth_v1_MemoryPlan *plan = berth_v1_Verdict_plan(resident->verdict);
     const berth_v1_MemoryPlan *measured = loaded ? berth_v1_LoadedModel_memory(loaded) : NULL;
@@ -226,7 +225,7 @@ void resident_load(Resident *resident)
     berth_v1_ModelSpec_set_model(spec, (berth_v1_Model *)model);
     berth_v1_ModelSpec_set_options(
         spec, berth_v1_Verdict_mutable_options(resident->verdict, resident->arena));
-    call(resident, FRAME(LOAD), BERTH_ENCODE(ModelSpec, spec, resident->arena), on_loaded);
+    resident_call(resident, FRAME(LOAD), BERTH_ENCODE(ModelSpec, spec, resident->arena), on_loaded);
     enter(resident, STATE(LOADING), "model/loading");
     ledger_note_load(&resident->node->ledger, &resident->tenant.reserved);
 }
@@ -243,7 +242,7 @@ void resident_retire(Resident *resident, const char *reason)
 void resident_unload(Resident *resident)
 {
     if (runner_is_alive(resident->runner)) {
-        call(resident, FRAME(UNLOAD), (berth_bytes){0}, on_any_reply);
+        resident_call(resident, FRAME(UNLOAD), (berth_bytes){0}, resident_on_reply);
     }
     ledger_note_change(&resident->node->ledger);
     enter(resident, STATE(UNLOADING), NULL);
@@ -278,46 +277,6 @@ void resident_settle(Resident *resident)
             resident_plan(resident);
         }
     }
-}
-
-berth_v1_Pressure resident_pressure(const Resident *resident)
-{
-    berth_v1_Pressure worst = berth_v1_PRESSURE_NORMAL;
-    for (size_t pool = 0; pool < POOLS; pool++) {
-        if (resident->tenant.reserved.bytes[pool]) {
-            worst = MAX(worst, resident->node->ledger.pressure[pool]);
-        }
-    }
-    return worst;
-}
-
-static void on_report(void *owner, const berth_v1_Reply *reply)
-{
-    Resident *resident = owner;
-    on_any_reply(resident, reply);
-    if (berth_v1_Reply_has_report(reply)) {
-        resident->tenant.reserved.bytes[SYSTEM_POOL] =
-            resident->footprint.reserved.bytes[SYSTEM_POOL] +
-            berth_v1_ModelReport_elastic_bytes(berth_v1_Reply_report(reply));
-    }
-}
-
-void resident_attend(Resident *resident)
-{
-    if (resident->tenant.state != STATE(READY) || resident->calls ||
-        !runner_is_alive(resident->runner)) {
-        return;
-    }
-    bool pressed = resident_pressure(resident) >= berth_v1_PRESSURE_ELEVATED;
-    if (pressed) {
-        call(resident, FRAME(TRIM), (berth_bytes){0}, on_any_reply);
-    }
-    const Footprint *footprint = &resident->footprint;
-    if (resident->may_have_grown &&
-        footprint->peak.bytes[SYSTEM_POOL] > footprint->reserved.bytes[SYSTEM_POOL]) {
-        call(resident, FRAME(REPORT), (berth_bytes){0}, on_report);
-    }
-    resident->may_have_grown = pressed || resident->running.count;
 }
 
 void resident_free(Resident *resident)

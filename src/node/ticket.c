@@ -268,9 +268,11 @@ void tickets_refuse(Resident *resident, const berth_error *why)
     while (resident->waiting.count) {
         Ticket *ticket = resident->waiting.items[0];
         berth_error error = *why;
-        bool no_room = ticket->outgrew && why->code == berth_v1_ERROR_CODE_NO_ROUTE;
-        if (no_room && !ticket->makes_do) {
-            ticket->makes_do = true;
+        /* Only the larger context is out of reach: a request that may do with less gets that. */
+        bool no_room =
+            resident->question.least_context && why->code == berth_v1_ERROR_CODE_NO_ROUTE;
+        if (no_room && !(ticket->outgrew && ticket->makes_do)) {
+            ticket->makes_do |= ticket->outgrew != NULL;
             ticket->outgrew = NULL;
             move(ticket, 0);
             continue;
