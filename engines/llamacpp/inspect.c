@@ -27,6 +27,18 @@ static bool lacks(const Inspection *inspection, const char *key, berth_error *er
                       file_name_of(inspection->spec->shards[0]), key);
 }
 
+static bool read_count(const Inspection *inspection, const char *suffix, uint32_t *count,
+                       berth_error *error)
+{
+    const char *key = key_for(inspection, suffix);
+    if (gguf_find_key(inspection->header, key) < 0) {
+        return lacks(inspection, key, error);
+    }
+    return (gguf_file_number(inspection->header, key, count) && *count && *count <= INT32_MAX) ||
+           BERTH_FAIL(error, BAD_MODEL, "in %s, the key '%s' is not a positive 32-bit number",
+                      file_name_of(inspection->spec->shards[0]), key);
+}
+
 static bool read_shape(Inspection *inspection, berth_error *error)
 {
     const char *name = file_name_of(inspection->spec->shards[0]);
@@ -43,12 +55,12 @@ static bool read_shape(Inspection *inspection, berth_error *error)
                           "-00001-of-%05u.gguf and so on",
                           name, number, number);
     }
-    if (!gguf_file_number(inspection->header, key_for(inspection, "block_count"), &number)) {
-        return lacks(inspection, key_for(inspection, "block_count"), error);
+    if (!read_count(inspection, "block_count", &number, error)) {
+        return false;
     }
     berth_v1_ModelInfo_set_layers(inspection->info, number);
-    if (!gguf_file_number(inspection->header, key_for(inspection, "context_length"), &number)) {
-        return lacks(inspection, key_for(inspection, "context_length"), error);
+    if (!read_count(inspection, "context_length", &number, error)) {
+        return false;
     }
     berth_v1_ModelInfo_set_trained_context(inspection->info, number);
     if (gguf_file_number(inspection->header, key_for(inspection, "expert_count"), &number)) {

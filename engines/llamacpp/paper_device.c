@@ -23,6 +23,11 @@ static void buffer_clear(ggml_backend_buffer_t buffer, uint8_t value)
 {
 }
 
+static void buffer_set(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
+                       size_t offset, size_t size)
+{
+}
+
 static const char *type_name(ggml_backend_buffer_type_t type)
 {
     return ((PaperDevice *)type->context)->name;
@@ -30,7 +35,9 @@ static const char *type_name(ggml_backend_buffer_type_t type)
 
 static ggml_backend_buffer_t type_allocate(ggml_backend_buffer_type_t type, size_t size)
 {
-    struct ggml_backend_buffer_i operations = {.get_base = buffer_base, .clear = buffer_clear};
+    struct ggml_backend_buffer_i operations = {
+        .get_base = buffer_base, .set_tensor = buffer_set, .clear = buffer_clear};
+    ((PaperDevice *)type->context)->allocated += size;
     return ggml_backend_buffer_init(type, operations, NULL, size);
 }
 

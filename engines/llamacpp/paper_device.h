@@ -10,6 +10,7 @@ typedef struct {
     struct ggml_backend_reg backend;
     const char *name;
     ggml_backend_dev_t real;
+    size_t allocated; /* The sum of all that it was asked for. */
 } PaperDevice;
 
 /* What it can run, and how it pads tensors, it asks of `real`. With none it runs everything. */

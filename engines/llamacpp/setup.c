@@ -84,6 +84,11 @@ static void choose_context(Setup *setup, const berth_v1_LoadOptions *options)
     context->type_k = context->type_v = berth_text_is(type, "q8_0")   ? GGML_TYPE_Q8_0
                                         : berth_text_is(type, "q4_0") ? GGML_TYPE_Q4_0
                                                                       : GGML_TYPE_F16;
+    /* In a split, the GPU helps with the CPU's layers. llama.cpp would take that for a lack of
+     * flash attention, and do without it at the cost of gigabytes. */
+    if (berth_v1_LoadOptions_has_gpu_layers(options)) {
+        context->flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+    }
     context->kv_unified = true;
     context->swa_full = false;
     if (berth_v1_LoadOptions_threads(options)) {
