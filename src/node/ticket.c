@@ -249,7 +249,7 @@ void tickets_serve(Resident *resident)
         if (brief(resident->waiting.items[i], &why)) {
             i++;
         } else {
-            fail(resident->waiting.items[i], &why);
+            fail(list_take(&resident->waiting, i), &why);
         }
     }
     if (resident->tenant.state != STATE(READY) || !runner_is_alive(resident->runner)) {
@@ -266,7 +266,7 @@ void tickets_serve(Resident *resident)
 void tickets_refuse(Resident *resident, const berth_error *why)
 {
     while (resident->waiting.count) {
-        Ticket *ticket = resident->waiting.items[0];
+        Ticket *ticket = list_take(&resident->waiting, 0);
         berth_error error = *why;
         /* Only the larger context is out of reach: a request that may do with less gets that. */
         bool no_room =

@@ -106,8 +106,9 @@ static void lay_out(const Question *question, const berth_v1_LoadOptions *option
         berth_v1_DeviceMemory *memory = berth_v1_MemoryPlan_add_devices(plan, rig_arena);
         berth_v1_DeviceMemory_set_device(memory, gpus ? berth_text_copy(rig_arena, names[i])
                                                       : berth_text("cpu"));
-        berth_v1_DeviceMemory_set_weights_bytes(memory, ((end - dealt - has_output) * weights) +
-                                                            (has_output * OUTPUT_BYTES));
+        berth_v1_DeviceMemory_set_weights_bytes(
+            memory, ((end - dealt - has_output) * weights) +
+                        (has_output * (OUTPUT_BYTES + question->more_output)));
         berth_v1_DeviceMemory_set_cache_bytes(memory, (end - dealt - has_output) * cache);
         berth_v1_DeviceMemory_set_compute_bytes(memory, RUNTIME_BYTES / 4);
         berth_v1_DeviceMemory_set_overhead_bytes(memory, RUNTIME_BYTES / 4 * 3);

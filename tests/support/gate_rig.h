@@ -29,24 +29,26 @@ typedef struct {
 typedef struct {
     Card cards[3];
     uint64_t ram; /* Free. 0: 64 GiB. */
-    bool mac;
-    bool described;
     Keeper keepers[2];
 
-    const char *backends; /* Those that the engine was built with. NULL: all of them. */
-    bool blind;           /* They see no device. */
-    bool no_dry_run;
-    bool gpu_run_fails;
+    const char *backends;    /* Those that the engine was built with. NULL: all of them. */
     const char *refused[2];  /* Operations. */
     const char *refused_for; /* A cache type, if they are refused only with that. */
 
     uint64_t weights; /* Of the layers. */
     uint64_t experts; /* The part of that. */
+    uint64_t more_output;
     const char *kind; /* NULL: "generate". */
-    bool unreadable;
 
     const char *settings; /* ModelSettings, in JSON without the braces. */
     uint32_t least_context;
+
+    bool mac;
+    bool described;
+    bool blind; /* The backends see no device. */
+    bool no_dry_run;
+    bool gpu_run_fails;
+    bool unreadable;
 } Question;
 
 extern size_t dry_runs; /* For the last question. */

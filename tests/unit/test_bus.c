@@ -54,7 +54,7 @@ static bool hear(void *owner, const berth_v1_Publication *artifact)
 }
 
 /* `keys` are separated by spaces. The first tick is counted from time 0. */
-static Listener *listen_to(const char *keys, berth_v1_Cadence cadence, uint32_t interval_ms)
+static Listener *listen_to(const char *keys, int32_t cadence, uint32_t interval_ms)
 {
     berth_v1_Subscription *wish = berth_v1_Subscription_new(arena);
     for (size_t size = 0; *keys; keys += size + (keys[size] == ' ')) {

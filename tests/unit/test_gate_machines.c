@@ -7,7 +7,7 @@
 #define RADEON .cards = {{AMD, 16 * GIB}}
 #define TWO_GPUS .cards = {{NVIDIA, 12 * GIB}, {NVIDIA, 24 * GIB}}
 #define DOWN .cards = {{DRIVER_DOWN}}
-#define NO_GPU .ram = 16 * GIB
+#define NO_GPU .ram = (16 * GIB)
 #define ANY .settings = "'device':'DEVICE_POLICY_ANY'"
 
 static void real_machines(void **state)
@@ -163,15 +163,16 @@ static void several_gpus(void **state)
 /* Each layer takes 1 GiB with its cache. Only one way to deal them out fits, to the byte. */
 static void layers_are_dealt_out_in_any_way_that_fits(void **state)
 {
-    for (uint64_t first = 17; first < LAYERS - 1; first++) {
+    for (uint64_t first = 20; first < LAYERS; first++) {
         Question question = {
             .cards = {{NVIDIA, (first * GIB) + RUNTIME_BYTES},
-                      {NVIDIA, ((LAYERS - first) * GIB) + RUNTIME_BYTES + OUTPUT_BYTES}},
+                      {NVIDIA, ((LAYERS - first + 4) * GIB) + RUNTIME_BYTES + OUTPUT_BYTES}},
             .weights = 31 * GIB,
+            .more_output = 4 * GIB,
             .settings = "'context':8192",
         };
         assert_string_equal(outline(ask(question)), "pass cuda0,cuda1");
-        assert_uint_in_range(dry_runs, 1, 6);
+        assert_uint_in_range(dry_runs, 1, 8);
         question.cards[first % 2].taken = 1;
         assert_false(verdict_passes(ask(question)));
     }

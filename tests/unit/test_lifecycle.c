@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#define ON(pool, gib) .reserved.bytes[pool] = (gib) * GIB
+#define ON(pool, gib) .reserved.bytes[pool] = ((gib) * GIB)
 #define READY(gib, used) STATE(READY), ON(1, gib), .since = (used)
 #define QUEUED(gib, asked) STATE(QUEUED), ON(1, gib), .since = (asked), .work = 1
 #define TIER(name) berth_v1_PRESSURE_##name
@@ -72,8 +72,8 @@ static void pressure_tiers(void **state)
 {
     const struct {
         berth_v1_Pressure before;
-        uint64_t expected_mib;
-        uint64_t free_mib;
+        uint32_t expected_mib;
+        uint32_t free_mib;
         berth_v1_Pressure after;
     } rows[] = {
         {TIER(NORMAL), 8192, 1024, TIER(NORMAL)},
