@@ -12,14 +12,14 @@ enum {
     COPIES_PER_TOKEN = 32,
 };
 
-bool cache_open(Cache *cache, const Setup *setup, const Spec *spec, berth_error *error)
+bool cache_open(Cache *cache, const Setup *setup, berth_error *error)
 {
     cache->slot_count = setup->context.n_seq_max;
     cache->slots = berth_alloc(cache->slot_count, sizeof(Slot));
     for (size_t i = 0; i < cache->slot_count; i++) {
         cache->slots[i].id = (llama_seq_id)i;
     }
-    return pool_open(&cache->pool, setup, spec, error);
+    return pool_open(&cache->pool, setup, error);
 }
 
 void cache_close(Cache *cache)
@@ -292,11 +292,19 @@ void cache_release(Cache *cache, Slot *slot)
 {
     slot->owned = false;
     cache->owned--;
+    cache->idle_cells = length_of(&slot->content);
     slot->last_used = length_of(&slot->content) ? ++cache->clock : 0;
+}
+
+bool cache_use_idle_time(Cache *cache)
+{
+    return cache->idle_cells > HARMLESS_CELLS &&
+           shelf_prepare(&cache->shelf, cache->idle_cells * cache->pool.bytes_per_cell);
 }
 
 void cache_trim(Cache *cache)
 {
+    cache->idle_cells = 0;
     shelf_clear(&cache->shelf);
     for (size_t i = 0; i < cache->slot_count; i++) {
         if (!cache->slots[i].owned) {
@@ -322,5 +330,5 @@ uint64_t cache_idle_tokens(const Cache *cache)
 
 uint64_t cache_elastic_bytes(const Cache *cache)
 {
-    return pool_grown_bytes(&cache->pool) + cache->shelf.bytes;
+    return pool_grown_bytes(&cache->pool) + cache->shelf.bytes + cache->shelf.spare_bytes;
 }

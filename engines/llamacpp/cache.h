@@ -24,10 +24,11 @@ typedef struct {
     size_t slot_count;
     size_t owned;
     uint64_t clock;
+    size_t idle_cells; /* In the slot that was released last. */
 } Cache;
 
 /* Close it even if this fails. */
-bool cache_open(Cache *cache, const Setup *setup, const Spec *spec, berth_error *error);
+bool cache_open(Cache *cache, const Setup *setup, berth_error *error);
 void cache_close(Cache *cache);
 
 typedef struct {
@@ -47,6 +48,9 @@ void cache_wipe(Cache *cache, Slot *slot);
 
 /* Shelves an idle slot, or else grows the pool. False if neither is possible. */
 bool cache_make_room(Cache *cache);
+
+/* A small step of work that makes the next request start sooner. False if there is none left. */
+bool cache_use_idle_time(Cache *cache);
 
 /* Drops all that no stream owns and, if that is everything, shrinks the pool. */
 void cache_trim(Cache *cache);

@@ -1,11 +1,8 @@
 /* Lays a model out with no memory behind it, and asks the real backend what it would refuse. */
 #include "plan.h"
 
-#include "backend.h"
-#include "gguf_file.h"
 #include "shim.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -40,27 +37,6 @@ static void list_unsupported(Setup *setup, struct ggml_cgraph *graph, berth_v1_M
             berth_v1_MemoryPlan_add_unsupported_operations(plan, name, arena);
         }
     }
-}
-
-/* They add to the graph, and one for another model is found out before the load. */
-static bool apply_adapters(const Setup *setup, const Spec *spec, struct llama_context *context,
-                           berth_error *error)
-{
-    struct llama_adapter_lora **adapters = berth_alloc(spec->adapter_count, sizeof(void *));
-    float *scales = berth_alloc(spec->adapter_count, sizeof *scales);
-    bool ok = true;
-    for (size_t i = 0; i < spec->adapter_count && ok; i++) {
-        scales[i] = 1;
-        adapters[i] = llama_adapter_lora_init(setup->model, spec->adapters[i]);
-        ok = adapters[i] || BERTH_FAIL(error, BAD_MODEL, "%s: %s", file_name_of(spec->adapters[i]),
-                                       backend_cause());
-    }
-    if (ok) {
-        llama_set_adapters_lora(context, adapters, spec->adapter_count, scales);
-    }
-    free(scales);
-    free(adapters);
-    return ok;
 }
 
 static void try_graphs(Setup *setup, const Spec *spec, struct llama_context *context,
@@ -106,8 +82,7 @@ static bool measure_elastic(const Setup *setup, berth_v1_DeviceMemory *cpu, bert
 static bool measure(Setup *setup, const Spec *spec, struct llama_context *context,
                     berth_v1_MemoryPlan *plan, berth_error *error)
 {
-    if (!plan_measure(setup, spec, context, plan, error) ||
-        !apply_adapters(setup, spec, context, error)) {
+    if (!plan_measure(setup, spec, context, plan, error)) {
         return false;
     }
     if (!setup->device_count) {

@@ -98,7 +98,7 @@ static void decode(void *argument)
         if (atomic_exchange(&model->should_trim, false)) {
             cache_trim(&scheduler->cache);
         }
-        busy = scheduler_step(scheduler);
+        busy = scheduler_step(scheduler) || cache_use_idle_time(&scheduler->cache);
         model->running = (uint32_t)scheduler->cache.owned;
         model->idle_tokens = cache_idle_tokens(&scheduler->cache);
         model->elastic_bytes = cache_elastic_bytes(&scheduler->cache);
@@ -137,7 +137,7 @@ static bool load(berth_engine_model *model, berth_v1_LoadedModel *loaded, berth_
     if (!setup_open(setup, spec, false, error) ||
         !prompter_open(&model->prompter, setup->model,
                        berth_v1_LoadOptions_chat_template(spec->options), error) ||
-        !scheduler_open(&model->scheduler, setup, spec, error)) {
+        !scheduler_open(&model->scheduler, setup, error)) {
         return false;
     }
     uint32_t context = berth_v1_LoadOptions_context(spec->options);

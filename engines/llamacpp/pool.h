@@ -6,18 +6,17 @@
 
 typedef struct {
     const Setup *setup;
-    struct llama_adapter_lora **adapters;
-    size_t adapter_count;
-
     struct llama_context *context;
     uint32_t size;
     uint32_t first_size;
-    uint64_t bytes_per_cell;
+    uint64_t bytes;
+    uint64_t first_bytes;
+    uint64_t bytes_per_cell; /* At most: a sliding window or a recurrent state does not grow. */
     uint64_t mapped_bytes;
 } Pool;
 
 /* Close it even if this fails. */
-bool pool_open(Pool *pool, const Setup *setup, const Spec *spec, berth_error *error);
+bool pool_open(Pool *pool, const Setup *setup, berth_error *error);
 void pool_close(Pool *pool);
 
 typedef enum {

@@ -254,12 +254,12 @@ void scheduler_add(Scheduler *scheduler, Stream *streams)
     *end = streams;
 }
 
-bool scheduler_open(Scheduler *scheduler, const Setup *setup, const Spec *spec, berth_error *error)
+bool scheduler_open(Scheduler *scheduler, const Setup *setup, berth_error *error)
 {
     scheduler->vocab = llama_model_get_vocab(setup->model);
     scheduler->batch = llama_batch_init(BATCH_TOKENS, 0, 1);
     lexicon_open(&scheduler->lexicon, setup->model);
-    return cache_open(&scheduler->cache, setup, spec, error);
+    return cache_open(&scheduler->cache, setup, error);
 }
 
 void scheduler_close(Scheduler *scheduler)

@@ -19,7 +19,7 @@ typedef struct {
 } Scheduler;
 
 /* Close it even if this fails. */
-bool scheduler_open(Scheduler *scheduler, const Setup *setup, const Spec *spec, berth_error *error);
+bool scheduler_open(Scheduler *scheduler, const Setup *setup, berth_error *error);
 void scheduler_close(Scheduler *scheduler);
 
 /* Takes a list of prepared streams. */

@@ -97,6 +97,23 @@ static void choose_context(Setup *setup, const berth_v1_LoadOptions *options)
     }
 }
 
+static bool load_adapters(Setup *setup, const Spec *spec, berth_error *error)
+{
+    setup->adapters = upb_Arena_Malloc(spec->arena, (spec->adapter_count + 1) * sizeof(void *));
+    setup->adapter_scales =
+        upb_Arena_Malloc(spec->arena, (spec->adapter_count + 1) * sizeof(float));
+    setup->adapter_count = spec->adapter_count;
+    for (size_t i = 0; i < spec->adapter_count; i++) {
+        setup->adapter_scales[i] = 1;
+        setup->adapters[i] = llama_adapter_lora_init(setup->model, spec->adapters[i]);
+        if (!setup->adapters[i]) {
+            return BERTH_FAIL(error, BAD_MODEL, "%s: %s", file_name_of(spec->adapters[i]),
+                              backend_cause());
+        }
+    }
+    return true;
+}
+
 bool setup_open(Setup *setup, const Spec *spec, bool dry_run, berth_error *error)
 {
     *setup = (Setup){.runtime = berth_v1_RUNTIME_CPU};
@@ -115,7 +132,7 @@ bool setup_open(Setup *setup, const Spec *spec, bool dry_run, berth_error *error
                           file_name_of(spec->shards[0]));
     }
     choose_context(setup, spec->options);
-    return true;
+    return load_adapters(setup, spec, error);
 }
 
 void setup_close(Setup *setup)
@@ -132,6 +149,9 @@ struct llama_context *setup_new_context(const Setup *setup, uint32_t cache_token
     if (!context) {
         BERTH_FAIL(error, ENGINE_FAILED, "cannot set up a context of %u tokens: %s", cache_tokens,
                    backend_cause());
+    } else if (setup->adapter_count) {
+        llama_set_adapters_lora(context, setup->adapters, setup->adapter_count,
+                                setup->adapter_scales);
     }
     return context;
 }

@@ -18,6 +18,9 @@ typedef struct {
     struct llama_model *model;
     struct llama_context_params context; /* For the whole cache. */
     uint32_t parallel;
+    struct llama_adapter_lora **adapters; /* The model frees them. */
+    float *adapter_scales;
+    size_t adapter_count;
 
     size_t device_count;
     ggml_backend_dev_t devices[MOST_DEVICES + 1];

@@ -1,12 +1,15 @@
 #include "shelf.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <uv.h>
 
 /* Each request compares itself with every parcel. */
 enum { MOST_PARCELS = 256, SHARE_OF_MEMORY = 8 };
+enum { MOST_SPARE = 256 << 20, SPARE_STEP = 256 << 10 };
 
 bool content_is_in(const Content *content, upb_StringView scope)
 {
@@ -62,25 +65,58 @@ static void keep_within(Shelf *shelf, uint64_t bytes, size_t count)
 void shelf_clear(Shelf *shelf)
 {
     keep_within(shelf, 0, 0);
+    if (shelf->spare) {
+        munmap(shelf->spare, MOST_SPARE);
+    }
+    *shelf = (Shelf){0};
+}
+
+/* Mapped, so that dropping it really gives the memory back. */
+static uint8_t *map_memory(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+bool shelf_prepare(Shelf *shelf, size_t size)
+{
+    if (size > MOST_SPARE || shelf->spare_bytes >= size) {
+        return false;
+    }
+    shelf->spare = shelf->spare ? shelf->spare : map_memory(MOST_SPARE);
+    if (shelf->spare) {
+        memset(shelf->spare + shelf->spare_bytes, 0, SPARE_STEP);
+        shelf->spare_bytes += SPARE_STEP;
+    }
+    return shelf->spare != NULL;
+}
+
+static uint8_t *take_memory(Shelf *shelf, size_t size)
+{
+    uint8_t *memory = shelf->spare;
+    if (!memory || size > MOST_SPARE || 2 * size < shelf->spare_bytes) {
+        return map_memory(size);
+    }
+    size_t kept = roundup(size, (size_t)getpagesize());
+    munmap(memory + kept, MOST_SPARE - kept);
+    shelf->spare = NULL;
+    shelf->spare_bytes = 0;
+    return memory;
 }
 
 bool shelf_put(Shelf *shelf, struct llama_context *context, llama_seq_id sequence,
-               const Content *content, uint64_t spare_bytes)
+               const Content *content, uint64_t room)
 {
     size_t size = llama_state_seq_get_size(context, sequence);
-    uint64_t most = MIN(uv_get_total_memory() / SHARE_OF_MEMORY, shelf->bytes + spare_bytes);
+    uint64_t most = MIN(uv_get_total_memory() / SHARE_OF_MEMORY, shelf->bytes + room);
     if (size > most) {
         return false;
     }
     keep_within(shelf, most - size, MOST_PARCELS - 1);
-    /* Mapped, so that dropping it really gives the memory back. */
-    uint8_t *state = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    if (state == MAP_FAILED) {
+    uint8_t *state = take_memory(shelf, size);
+    if (!state) {
         return false;
     }
-#ifdef MADV_HUGEPAGE
-    madvise(state, size, MADV_HUGEPAGE); /* Page faults would otherwise cost more than the copy. */
-#endif
     if (llama_state_seq_get_data(context, state, size, sequence) != size) {
         munmap(state, size);
         return false;

@@ -21,11 +21,17 @@ typedef struct Parcel {
 typedef struct {
     Parcel *newest;
     uint64_t bytes;
+    uint8_t *spare; /* Memory for the next parcel, of which `spare_bytes` are touched. */
+    size_t spare_bytes;
 } Shelf;
 
-/* Copies a sequence, using at most `spare_bytes` of new memory. False if there is no room. */
+/* New memory costs many times as much as the copy into it. This gets some of it ready for a parcel
+ * of `size`, in about a millisecond, and returns whether there is more to do. */
+bool shelf_prepare(Shelf *shelf, size_t size);
+
+/* Copies a sequence, using at most `room` bytes of new memory. False if that is too little. */
 bool shelf_put(Shelf *shelf, struct llama_context *context, llama_seq_id sequence,
-               const Content *content, uint64_t spare_bytes);
+               const Content *content, uint64_t room);
 
 /* Into an empty sequence. False if the context has no room for it. */
 bool shelf_restore(Shelf *shelf, Parcel *parcel, struct llama_context *context,

@@ -179,7 +179,7 @@ static bool describe_cards(Inquiry *inquiry, const berth_v1_FitQuery *query, Fit
     int32_t runtime = berth_v1_FitQuery_runtime(query);
     if (!count) {
         question->preferred_runtime = runtime;
-        question->described = berth_v1_FitQuery_hardware(query);
+        question->hardware = berth_v1_FitQuery_hardware(query);
         return true;
     }
     for (size_t i = 0; i < count; i++) {
@@ -193,8 +193,9 @@ static bool describe_cards(Inquiry *inquiry, const berth_v1_FitQuery *query, Fit
         return BERTH_FAIL(error, INVALID_REQUEST,
                           "a described card needs a runtime: cuda, metal, vulkan or hip");
     }
-    question->described = described_hardware(node_hardware(inquiry->core->node), sizes, count,
-                                             runtime, inquiry->arena);
+    question->is_described = true;
+    question->hardware = described_hardware(node_hardware(inquiry->core->node), sizes, count,
+                                            runtime, inquiry->arena);
     return true;
 }
 
@@ -211,7 +212,7 @@ static bool judge_fit(Inquiry *inquiry, const berth_v1_FitQuery *query, berth_er
         return false;
     }
     berth_v1_ModelSettings *settings = (berth_v1_ModelSettings *)question.settings;
-    if (question.described && !berth_v1_FitQuery_has_hardware(query)) {
+    if (question.is_described) {
         berth_v1_ModelSettings_clear_gpus(settings);
     }
     fields_overlay(UPB_UPCAST(settings), (const upb_Message *)berth_v1_FitQuery_settings(query),

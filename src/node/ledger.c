@@ -36,6 +36,7 @@ static void describe_pool(const Ledger *ledger, size_t pool, const Holdings *hol
     berth_v1_Memory_set_total_bytes(memory, amounts_total(ledger->hardware).bytes[pool]);
     berth_v1_Memory_set_free_bytes(memory, amounts_free(ledger->hardware).bytes[pool]);
     berth_v1_MemoryPool_set_reserved_bytes(out, holdings->reserved.bytes[pool]);
+    berth_v1_MemoryPool_set_capacity_bytes(out, ledger->capacity.bytes[pool]);
     berth_v1_MemoryPool_set_pressure(out, ledger->pressure[pool]);
 }
 

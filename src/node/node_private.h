@@ -21,7 +21,7 @@ typedef struct {
     const char *reason_to_go;
     unsigned replans;
 
-    FitJob *job;
+    bool is_planning;
     berth_v1_Verdict *verdict; /* These three: from the gate's pass on. */
     berth_v1_Placement *placement;
     Footprint footprint;

@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
-struct FitJob {
+typedef struct {
     upb_Arena *arena;
     Planner *planner;
     Engine *engine;
     FitInput input;
     bool surveyed; /* Memory is read once, so that all the dry runs answer one question. */
     berth_bytes asked;
-    FitHandler handler; /* NULL once dropped. */
+    FitHandler handler;
     void *owner;
-};
+} FitJob;
 
 static const berth_v1_Reply *find_plan(void *plans, const berth_v1_LoadOptions *options)
 {
@@ -23,7 +23,7 @@ static const berth_v1_Reply *find_plan(void *plans, const berth_v1_LoadOptions *
     return reply;
 }
 
-FitJob *planner_ask(Planner *planner, const FitQuestion *question, FitHandler handler, void *owner)
+void planner_ask(Planner *planner, const FitQuestion *question, FitHandler handler, void *owner)
 {
     FitJob *job = BERTH_NEW(FitJob);
     upb_Arena *arena = upb_Arena_New();
@@ -42,10 +42,11 @@ FitJob *planner_ask(Planner *planner, const FitQuestion *question, FitHandler ha
         .find_plan = find_plan,
         .plans = job,
     };
-    if (question->described) {
-        job->surveyed = job->input.described = true;
-        job->input.hardware = BERTH_CLONE(HardwareProfile, question->described, arena);
-        job->input.free_now = job->input.free_at_most = amounts_free(question->described);
+    job->input.described = question->is_described;
+    if (question->hardware) {
+        job->surveyed = true;
+        job->input.hardware = BERTH_CLONE(HardwareProfile, question->hardware, arena);
+        job->input.free_now = job->input.free_at_most = amounts_free(question->hardware);
     }
     job->engine->users++;
     size_t at = planner->jobs.count;
@@ -54,13 +55,6 @@ FitJob *planner_ask(Planner *planner, const FitQuestion *question, FitHandler ha
         at--;
     }
     list_insert(&planner->jobs, at, job);
-    deferred_ask(planner->changed);
-    return job;
-}
-
-void planner_drop(Planner *planner, FitJob *job)
-{
-    job->handler = NULL;
     deferred_ask(planner->changed);
 }
 
@@ -136,7 +130,7 @@ void planner_step(Planner *planner)
 {
     while (planner->jobs.count && !planner->asking) {
         FitJob *job = planner->jobs.items[0];
-        if (job->handler && !advance(planner, job)) {
+        if (!advance(planner, job)) {
             return;
         }
         list_take(&planner->jobs, 0);

@@ -13,13 +13,13 @@ typedef struct {
     int32_t preferred_runtime;
     uint32_t least_context;
     bool wants_largest; /* Such a question is for a listing, and lets the others go first. */
-    const berth_v1_HardwareProfile *described; /* NULL: this machine. */
+    /* With the memory to count as free. NULL: this machine as it is. */
+    const berth_v1_HardwareProfile *hardware;
+    bool is_described; /* Its GPUs do not exist. */
 } FitQuestion;
 
 /* The result lasts for the call. */
 typedef void (*FitHandler)(void *owner, const FitResult *result);
-
-typedef struct FitJob FitJob;
 
 typedef struct {
     /* The owner sets these. */
@@ -35,9 +35,8 @@ typedef struct {
     bool asking; /* The first job waits for the engine. */
 } Planner;
 
-/* Copies the question. The handler runs once, from planner_step(), unless the job is dropped. */
-FitJob *planner_ask(Planner *planner, const FitQuestion *question, FitHandler handler, void *owner);
-void planner_drop(Planner *planner, FitJob *job);
+/* Copies the question. The handler runs once, from planner_step(). */
+void planner_ask(Planner *planner, const FitQuestion *question, FitHandler handler, void *owner);
 
 void planner_step(Planner *planner);
 
@@ -45,5 +44,5 @@ void planner_step(Planner *planner);
 void planner_learn(Planner *planner, const Engine *engine, const berth_v1_Model *model,
                    const berth_v1_LoadOptions *options, const berth_v1_MemoryPlan *measured);
 
-/* Once every job has ended or been dropped. */
+/* Once every job has ended. */
 void planner_free(Planner *planner);

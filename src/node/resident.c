@@ -125,7 +125,7 @@ static void on_verdict(void *owner, const FitResult *result)
 {
     Resident *resident = owner;
     Node *node = resident->node;
-    resident->job = NULL;
+    resident->is_planning = false;
     if (!verdict_passes(result->verdict)) {
         berth_error why;
         verdict_to_error(result->verdict, &why);
@@ -158,8 +158,8 @@ void resident_plan(Resident *resident)
                    BERTH_TEXT_ARGS(resident_name(resident)));
         refuse_all(resident, &why);
     } else {
-        resident->job =
-            planner_ask(&resident->node->planner, &resident->question, on_verdict, resident);
+        resident->is_planning = true;
+        planner_ask(&resident->node->planner, &resident->question, on_verdict, resident);
     }
     enter(resident, STATE(PREPARING), NULL);
 }
@@ -260,7 +260,8 @@ void resident_settle(Resident *resident)
 {
     Runner *runner = resident->runner;
     if (!runner) {
-        resident->gone = !resident->waiting.count && !resident->preloading;
+        resident->gone =
+            !resident->waiting.count && !resident->preloading && !resident->is_planning;
     } else if (resident->tenant.state == STATE(UNLOADING) && !resident->calls) {
         /* A worker's memory is back only once the process is gone. */
         if (runner->link && runner->users == 1) {
@@ -281,9 +282,6 @@ void resident_settle(Resident *resident)
 
 void resident_free(Resident *resident)
 {
-    if (resident->job) {
-        planner_drop(&resident->node->planner, resident->job);
-    }
     resident->question.engine->users--;
     list_free(&resident->waiting);
     list_free(&resident->running);

@@ -19,9 +19,8 @@ static void on_report(void *owner, const berth_v1_Reply *reply)
     resident_on_reply(resident, reply);
     if (berth_v1_Reply_has_report(reply)) {
         resident->tenant.reserved.bytes[SYSTEM_POOL] =
-            MIN(resident->footprint.peak.bytes[SYSTEM_POOL],
-                resident->footprint.reserved.bytes[SYSTEM_POOL] +
-                    berth_v1_ModelReport_elastic_bytes(berth_v1_Reply_report(reply)));
+            resident->footprint.reserved.bytes[SYSTEM_POOL] +
+            berth_v1_ModelReport_elastic_bytes(berth_v1_Reply_report(reply));
     }
 }
 
@@ -35,9 +34,7 @@ void resident_attend(Resident *resident)
     if (pressed) {
         resident_call(resident, FRAME(TRIM), (berth_bytes){0}, resident_on_reply);
     }
-    const Footprint *footprint = &resident->footprint;
-    if (resident->may_have_grown &&
-        footprint->peak.bytes[SYSTEM_POOL] > footprint->reserved.bytes[SYSTEM_POOL]) {
+    if (resident->may_have_grown) {
         resident_call(resident, FRAME(REPORT), (berth_bytes){0}, on_report);
     }
     resident->may_have_grown = pressed || resident->running.count;

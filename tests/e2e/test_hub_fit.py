@@ -13,6 +13,8 @@ import pytest
 import shaped_gguf as gguf
 from harness import wait_until
 from hollow_gguf import Hollow, hollow, shaped, whole
+from small_gguf import write_model
+from stand_in_gpu import Cards, fit, free_on_card, planned
 from test_convert import INSTALL_TIMEOUT
 from test_hardware import RTX, devices  # noqa: F401
 from tiny_repository import tiny_repository
@@ -219,13 +221,15 @@ def test_a_pull_is_judged_against_empty_devices(berth, hub):
 
 
 def test_what_the_daemons_models_hold_counts_as_free(berth, hub):
-    hub.publish("o/deep", {FILE: whole(shaped(DEEP))})
-    memory = need_nearly_all_memory(berth)
-    berth.add_puppet("lodger", memory_bytes=memory["freeBytes"] * 0.7)
-    daemon = berth.serve()
-    assert codes(berth.json("fit", "o/deep", status=1)) == ["insufficient_ram"]
-    assert daemon.chat("lodger").status_code == 200
-    assert berth.json("fit", "o/deep")["verdict"] == "pass"
+    cards = Cards(berth, 8 * GIB)
+    write_model(berth.models / "lodger.gguf", large=True)
+    daemon = berth.serve("--context", 512, "--threads", 1)
+    lodger = planned(fit(daemon, "lodger"))
+    cards.leave(lodger)
+    assert daemon.chat("lodger", max_tokens=1).status_code == 200
+    verdict = berth.json("fit", "o/tiny")
+    assert verdict["evidence"]["device"] == "cuda0"
+    assert planned(verdict) > free_on_card(daemon)
 
 
 @pytest.mark.sanitized

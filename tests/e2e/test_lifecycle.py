@@ -167,7 +167,8 @@ def test_on_the_cpu_memory_is_taken_as_it_is_used(berth):
     assert first == int(loaded["memory"]["totalBytes"]) - (131072 - 2048) * TOKEN_BYTES
     ask(daemon, "m", 2100)
     grown = first + 2048 * TOKEN_BYTES
-    wait_for_pool(daemon, 0, lambda system: int(system["reservedBytes"]) == grown)
+    wait_for_pool(daemon, 0, lambda system: int(system["reservedBytes"]) >= grown)
+    assert int(pool(daemon, 0)["reservedBytes"]) < grown + 4096 * TOKEN_BYTES  # With the shelf's.
     assert daemon.loaded()["m"]["workerPid"] == loaded["workerPid"]
 
 

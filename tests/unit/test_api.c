@@ -199,6 +199,25 @@ static void input_sent_before_and_after_the_load_arrives_in_order(void **state)
     expect_end(stream);
 }
 
+static void one_scope_cannot_crowd_out_another(void **state)
+{
+    write_model("parallel 2\nload_ms 50\nfirst_token_ms 600000");
+    static const char OTHER[] = "{\"model\": \"p\", \"kind\": \"echo\", \"cacheScope\": \"other\"}";
+    berth_stream *crowd[4];
+    for (size_t i = 0; i < 4; i++) {
+        crowd[i] = berth_open(*state, BERTH_JSON, json(COUNT(9)), NULL, NULL, &error);
+    }
+    berth_stream *last_to_come = berth_open(*state, BERTH_JSON, json(OTHER), NULL, NULL, &error);
+    assert_true(berth_send(last_to_come, json("{\"last\": true}"), &error));
+    berth_close(crowd[0]);
+    assert_has(next(last_to_come), "placed");
+    assert_has(next(last_to_come), "done");
+    expect_end(last_to_come);
+    for (size_t i = 1; i < 4; i++) {
+        berth_close(crowd[i]);
+    }
+}
+
 static void come_and_go(void *self)
 {
     berth_error own;
@@ -320,6 +339,7 @@ int main(void)
         TEST(a_paused_stream_waits_and_holds_up_no_other),
         TEST(cancel_works_in_every_state),
         TEST(input_sent_before_and_after_the_load_arrives_in_order),
+        TEST(one_scope_cannot_crowd_out_another),
         TEST(threads_open_and_abandon_streams_while_the_model_is_stopped),
         TEST(loading_twice_changes_nothing_and_one_unload_undoes_it),
         TEST(of_two_engines_with_one_name_the_higher_priority_stays),
