@@ -16,13 +16,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="llama.cpp's bin folder")
     parser.add_argument("--model", type=Path, help="a GGUF file (default: the tests' model)")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", choices=SUITES)
     args = parser.parse_args()
 
     model = args.model or next((ROOT / ".deps" / "home" / "models").rglob("*.gguf"))
     cpu = json.loads(subprocess.check_output([BUILD / "berth", "hardware", "--json"]))["cpu"]
-    print(f"{model.name} on {cpu['name']}, {cpu['cores']} cores; medians of {args.rounds} rounds")
+    print(f"{model.name} on {cpu['name']}, {cpu['cores']} cores")
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(args.peers, Path(scratch), cpu["cores"])
         setup.models.mkdir()

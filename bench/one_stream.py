@@ -61,10 +61,12 @@ def run(setup: Setup, rounds: int) -> None:
     rates: dict[tuple[Work, str], list[float]] = defaultdict(list)
     with ExitStack() as stack:
         servers = {name: stack.enter_context(running(name, setup)) for name in SERVERS}
-        for server in servers.values():
-            server.complete("Warm up", 4)
-        for _ in range(rounds):
-            for work in WORKS:
+        for work in WORKS:
+            # As llama-bench does by itself.
+            for server in servers.values():
+                _server_rate(server, work, rng)
+            # Short runs are noisier, and cheap.
+            for _ in range(rounds if work.prompt_tokens > 1024 else 3 * rounds):
                 for name in rng.sample([ENGINE, *SERVERS], k=len(SERVERS) + 1):
                     rate = (
                         _engine_rate(setup, work)

@@ -23,7 +23,7 @@ for layer in $layers; do
     earlier="$earlier $layer"
 done
 
-git ls-files -z '*.c' '*.cpp' | xargs -0 -n 4 -P "$(getconf _NPROCESSORS_ONLN)" \
+git ls-files -z '*.c' '*.cpp' | xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" \
     clang-tidy --quiet -p build/release \
     --extra-arg="--sysroot=$("$CC" -print-sysroot)" \
     --extra-arg="--gcc-install-dir=$(dirname "$("$CC" -print-libgcc-file-name)")" \

@@ -14,10 +14,12 @@ enum {
     ELBOW_ROOM = 64,
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `choice` is a name to declare. */
 #define EACH_CHOICE(scheduler, choice)                                                             \
     for (Stream *stream_ = (scheduler)->streams; stream_; stream_ = stream_->next)                 \
         for (Choice *choice = stream_->choices; choice < stream_->choices + stream_->choice_count; \
              choice++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static upb_StringView scope_of(const Choice *choice)
 {

@@ -19,7 +19,8 @@ static size_t below(unsigned *seed, size_t limit)
 static berth_buffer random_text(unsigned *seed, size_t most_parts, size_t choices)
 {
     berth_buffer text = {0};
-    for (size_t left = 1 + below(seed, most_parts); left; left--) {
+    berth_buffer_add_text(&text, PARTS[below(seed, choices)]);
+    for (size_t left = below(seed, most_parts); left; left--) {
         berth_buffer_add_text(&text, PARTS[below(seed, choices)]);
     }
     return text;
