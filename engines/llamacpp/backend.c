@@ -63,6 +63,13 @@ static void start(void)
     }
 }
 
+SystemMemory backend_memory(void)
+{
+    SystemMemory memory = {0};
+    services->read_memory(&memory.total, &memory.free);
+    return memory;
+}
+
 berth_v1_Runtime backend_runtime(ggml_backend_dev_t device)
 {
     static const struct {

@@ -6,6 +6,12 @@
 
 void backend_check(const berth_host *host, berth_bytes request, berth_reply *reply);
 
+typedef struct {
+    uint64_t total;
+    uint64_t free;
+} SystemMemory;
+SystemMemory backend_memory(void);
+
 /* Unspecified for a backend that Berth does not know. */
 berth_v1_Runtime backend_runtime(ggml_backend_dev_t device);
 

@@ -72,6 +72,14 @@ static void add_logprobs(berth_v1_Delta *delta, const struct llama_vocab *vocab,
 void choice_advance(Choice *choice, const struct llama_vocab *vocab, Lexicon *lexicon,
                     float *logits)
 {
+    /* Before the last token, so that there is still one to end on if no larger load fits. */
+    if (choice->may_outgrow && tokens_count(&choice->tokens) + 1 >= choice->limit) {
+        berth_error error;
+        BERTH_FAIL(&error, CONTEXT_LENGTH_EXCEEDED, "The answer has filled the context.");
+        stream_fail(choice->stream, &error);
+        berth_v1_Error_set_needed_context(choice->stream->failure, (uint32_t)choice->limit + 1);
+        return;
+    }
     const berth_v1_Generate *generate = berth_v1_Request_generate(choice->stream->request);
     float *untouched = NULL;
     if (berth_v1_Generate_has_top_logprobs(generate)) {

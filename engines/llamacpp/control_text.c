@@ -79,6 +79,30 @@ upb_StringView control_text_mark(const ControlText *control, upb_StringView text
     return text;
 }
 
+/* Some tokenizers put a space before a text. Behind a line break, it goes when the break does. */
+static bool tokenize_continuation(const ControlText *control, upb_StringView piece, Tokens *out,
+                                  berth_error *error)
+{
+    berth_buffer text = {0};
+    berth_buffer_add_text(&text, "\n");
+    berth_buffer_add(&text, piece.data, piece.size);
+    Tokens lead = {0};
+    Tokens all = {0};
+    bool ok =
+        shim_tokenize(control->vocab, berth_text("\n"), false, &lead, error) &&
+        shim_tokenize(control->vocab, (upb_StringView){text.data, text.size}, false, &all, error);
+    size_t skipped = tokens_count(&lead);
+    if (ok && tokens_shared(&lead, &all) == skipped) {
+        tokens_add(out, tokens_data(&all) + skipped, tokens_count(&all) - skipped);
+    } else {
+        ok = ok && shim_tokenize(control->vocab, piece, false, out, error);
+    }
+    berth_buffer_free(&all);
+    berth_buffer_free(&lead);
+    berth_buffer_free(&text);
+    return ok;
+}
+
 bool control_text_tokenize(const ControlText *control, upb_StringView prompt, Tokens *out,
                            berth_error *error)
 {
@@ -86,7 +110,8 @@ bool control_text_tokenize(const ControlText *control, upb_StringView prompt, To
     for (bool is_start = true;; is_start = false) {
         const char *mark = memmem(prompt.data, prompt.size, control->mark, mark_size);
         upb_StringView piece = {prompt.data, mark ? (size_t)(mark - prompt.data) : prompt.size};
-        if (!shim_tokenize(control->vocab, piece, is_start, out, error)) {
+        if (is_start ? !shim_tokenize(control->vocab, piece, true, out, error)
+                     : !tokenize_continuation(control, piece, out, error)) {
             return false;
         }
         if (!mark) {

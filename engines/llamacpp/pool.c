@@ -1,10 +1,10 @@
 #include "pool.h"
 
+#include "backend.h"
 #include "shim.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <uv.h>
 
 static void weigh(void *owner, ggml_backend_buffer_type_t type, size_t weights, size_t cells,
                   size_t compute)
@@ -74,15 +74,17 @@ static void start_afresh(Pool *pool, uint32_t size)
 uint64_t pool_spare_memory(const Pool *pool)
 {
     /* Mapped weights count as free memory, but must not be squeezed out. */
-    uint64_t available = uv_get_available_memory();
+    uint64_t available = backend_memory().free;
     return available - MIN(available, pool->mapped_bytes);
 }
 
 Growth pool_grow(Pool *pool)
 {
-    uint32_t size = MIN(2 * pool->size, pool->setup->context.n_ctx);
-    uint64_t spare = size > pool->size ? pool_spare_memory(pool) : 0;
-    if (size == pool->size || spare < pool->bytes_per_cell * (size - pool->size)) {
+    uint32_t wanted = MIN(2 * pool->size, pool->setup->context.n_ctx);
+    uint64_t spare = wanted > pool->size ? pool_spare_memory(pool) : 0;
+    uint64_t affordable = spare / MAX(pool->bytes_per_cell, 1) / CACHE_STEP * CACHE_STEP;
+    uint32_t size = (uint32_t)MIN(wanted, pool->size + affordable);
+    if (size == pool->size) {
         return POOL_IS_FULL;
     }
     if (spare >= pool->bytes_per_cell * (size + pool->size) && move_to(pool, size)) {

@@ -138,18 +138,56 @@ static size_t count_prefill(const Choice *choice)
     return pending > 1 && choice->stream->is_repeatable ? pending - 1 : pending;
 }
 
-/* Before the batch is built, since taking a slot can move or empty the pool. */
+static size_t count_slots(const Stream *stream)
+{
+    size_t slots = 0;
+    for (size_t i = 0; i < stream->choice_count; i++) {
+        slots += stream->choices[i].slot != NULL;
+    }
+    return slots;
+}
+
+/* A request with many choices must not keep every slot from one that has none. */
+static void take_from_the_greedy(Scheduler *scheduler)
+{
+    Choice *victim = NULL;
+    EACH_CHOICE(scheduler, choice)
+    {
+        victim = choice->slot && count_slots(choice->stream) > 1 ? choice : victim;
+    }
+    if (victim) {
+        vacate(scheduler, victim);
+    }
+}
+
+/* Before the batch is built, since taking a slot can move or empty the pool. Each stream's first
+ * choice goes before any stream's further ones. */
 static void admit_waiting(Scheduler *scheduler)
 {
     size_t backlog = 0;
     EACH_CHOICE(scheduler, choice)
     {
-        bool is_waiting = !choice->slot && wants_to_run(choice);
-        /* One that would only wait for its turn at prefill may find more cached by then. */
-        if (is_waiting && (backlog >= BATCH_TOKENS || !admit(scheduler, choice))) {
-            return;
+        backlog += choice->slot ? count_pending(choice) - 1 : 0;
+    }
+    for (int further = 0; further < 2; further++) {
+        EACH_CHOICE(scheduler, choice)
+        {
+            if (choice->slot || !wants_to_run(choice) ||
+                (!further && count_slots(choice->stream))) {
+                continue;
+            }
+            /* One that would only wait for its turn at prefill may find more cached by then. */
+            if (backlog >= BATCH_TOKENS) {
+                return;
+            }
+            if (!further && scheduler->cache.owned >= scheduler->cache.pool.setup->parallel) {
+                take_from_the_greedy(scheduler);
+            }
+            if (!admit(scheduler, choice)) {
+                return;
+            }
+            backlog += choice->slot ? count_pending(choice) - 1 : 0;
         }
-        backlog += choice->slot ? count_pending(choice) : 0;
     }
 }
 

@@ -7,7 +7,7 @@
 
 /* Streams at once, unless the owner says. A sliding window or a recurrent state costs memory for
  * each stream whether or not it is in use; plain attention costs none. */
-enum { GPU_STREAMS = 32, CPU_STREAMS = 16, STATEFUL_STREAMS = 4, CACHE_STEP = 256 };
+enum { GPU_STREAMS = 32, CPU_STREAMS = 16, STATEFUL_STREAMS = 4 };
 
 static bool find_devices(Setup *setup, const Spec *spec, bool dry_run, berth_error *error)
 {

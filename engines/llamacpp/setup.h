@@ -9,6 +9,7 @@
 enum {
     MOST_DEVICES = 16,
     BATCH_TOKENS = 512,
+    CACHE_STEP = 256, /* llama.cpp rounds its cache up to this. */
     /* On the CPU the cache starts at this size, and grows as it is needed. */
     FIRST_CPU_CACHE_TOKENS = 2048,
 };

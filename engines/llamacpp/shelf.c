@@ -1,11 +1,12 @@
 #include "shelf.h"
 
+#include "backend.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
-#include <uv.h>
 
 /* Each request compares itself with every parcel. */
 enum { MOST_PARCELS = 256, SHARE_OF_MEMORY = 8 };
@@ -108,7 +109,7 @@ bool shelf_put(Shelf *shelf, struct llama_context *context, llama_seq_id sequenc
                const Content *content, uint64_t room)
 {
     size_t size = llama_state_seq_get_size(context, sequence);
-    uint64_t most = MIN(uv_get_total_memory() / SHARE_OF_MEMORY, shelf->bytes + room);
+    uint64_t most = MIN(backend_memory().total / SHARE_OF_MEMORY, shelf->bytes + room);
     if (size > most) {
         return false;
     }

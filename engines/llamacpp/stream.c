@@ -52,6 +52,8 @@ static void add_choices(Preparation *work, const Tokens *prompt, size_t most_new
             .index = (uint32_t)stream->choice_count++,
             .prompt_size = tokens_count(prompt),
             .limit = MIN(work->context, tokens_count(prompt) + most_new),
+            .may_outgrow = berth_v1_Request_context_can_grow(stream->request) &&
+                           tokens_count(prompt) + most_new > work->context,
             .counts_cached = i == 0,
         };
         tokens_add(&choice->tokens, tokens_data(prompt), tokens_count(prompt));
@@ -68,14 +70,12 @@ static bool add_prompt(Preparation *work, size_t index)
     size_t most_new = berth_v1_Generate_has_max_tokens(work->generate)
                           ? berth_v1_Generate_max_tokens(work->generate)
                           : work->context;
-    size_t room = MAX(MIN(most_new, berth_v1_Request_spare_tokens(stream->request)), 1);
     Tokens prompt = {0};
     bool ok = prompter_tokenize(work->prompter, work->generate, index, stream->arena, &prompt,
                                 &work->error);
     size_t size = tokens_count(&prompt);
     ok = ok && (size || BERTH_FAIL(&work->error, INVALID_REQUEST, "the prompt is empty"));
-    ok = ok && (size + room <= work->context ||
-                refuse_length(stream, "", size, size + room, work->context));
+    ok = ok && (size < work->context || refuse_length(stream, "", size, size + 1, work->context));
     if (ok) {
         add_choices(work, &prompt, most_new);
         work->hash = hash_bytes(work->hash, &prompt);
@@ -135,8 +135,7 @@ static bool prepare(Preparation *work)
     }
     berth_v1_Generate_prompts(work->generate, &count);
     count = MAX(count, 1);
-    work->stream->choices =
-        berth_alloc(count * MAX(berth_v1_Generate_choices(work->generate), 1), sizeof(Choice));
+    work->stream->choices = berth_alloc(berth_count_choices(work->generate), sizeof(Choice));
     for (size_t i = 0; i < count; i++) {
         if (!add_prompt(work, i)) {
             return false;

@@ -19,7 +19,8 @@ typedef struct {
     uint32_t index;
     Tokens tokens; /* The prompt, then the answer so far. */
     size_t prompt_size;
-    size_t limit; /* On `tokens`. */
+    size_t limit;     /* On `tokens`. */
+    bool may_outgrow; /* The limit is the context's, and the node can raise it. */
     Sampler sampler;
     TextFilter filter;
     bool finished;

@@ -92,6 +92,9 @@ void *berth_clone(const void *message, const upb_MiniTable *type, upb_Arena *are
 const berth_v1_ModelFile *const *berth_model_files(const berth_v1_Model *model, size_t *count,
                                                    upb_Arena *arena);
 
+/* Over all of its prompts. */
+size_t berth_count_choices(const berth_v1_Generate *generate);
+
 /* Answering the host. */
 
 void berth_reply_with(berth_reply *reply, const berth_v1_Reply *message, upb_Arena *arena);

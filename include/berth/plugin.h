@@ -36,6 +36,8 @@ typedef struct berth_host {
     void (*log)(berth_log_level level, const char *line);
     /* Nanoseconds on a clock that never goes back. */
     uint64_t (*now)(void);
+    /* Bytes of system memory, read afresh, as the gate counts them: within a container's limit. */
+    void (*read_memory)(uint64_t *total, uint64_t *free);
 } berth_host;
 
 /* Takes an operation's result: one berth.v1.Reply, which it copies. Valid until the operation

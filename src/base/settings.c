@@ -18,7 +18,8 @@ static const char DEFAULTS[] = "listen: 127.0.0.1:7711\n"
                                "max_connections: 4096\n"
                                "max_waiting: 1024\n"
                                "body_budget_bytes: 512MiB\n"
-                               "keep_alive_seconds: 10s\n";
+                               "keep_alive_seconds: 10s\n"
+                               "hang_seconds: 5m\n";
 
 /* As a block, `models` holds each model's settings. As a flag or a list, it names folders. */
 static const char *field_for(const char *name)
@@ -155,6 +156,7 @@ static bool check(const berth_v1_Settings *settings, upb_Arena *arena, berth_err
            CHECK(Settings, settings, max_body_bytes, 1024, 1 << 30) &&
            CHECK(Settings, settings, max_nesting, 8, 1024) &&
            CHECK(Settings, settings, max_connections, 1, 1 << 20) &&
+           CHECK(Settings, settings, hang_seconds, 0.1, 1e9) &&
            CHECK(Settings, settings, keep_alive_seconds, 0.01, 3600) &&
            CHECK(Settings, settings, body_budget_bytes,
                  (double)berth_v1_Settings_max_body_bytes(settings), 0x1p40);

@@ -56,6 +56,11 @@ void chart_print(const berth_v1_Verdict *verdict)
     if (berth_v1_Verdict_has_plan(verdict)) {
         print_plan(berth_v1_Verdict_plan(verdict), evidence);
     }
+    size_t count = 0;
+    const upb_StringView *notes = berth_v1_Verdict_notes(verdict, &count);
+    for (size_t i = 0; i < count; i++) {
+        print_line("Note: %.*s", BERTH_TEXT_ARGS(notes[i]));
+    }
     if (verdict_passes(verdict)) {
         upb_StringView degraded = berth_v1_Verdict_degraded(verdict);
         print_line("PASS, with %s to spare%s%s%.*s",
@@ -65,7 +70,6 @@ void chart_print(const berth_v1_Verdict *verdict)
         return;
     }
     print_line("BLOCK");
-    size_t count = 0;
     const berth_v1_Reason *const *reasons = berth_v1_Verdict_reasons(verdict, &count);
     for (size_t i = 0; i < count; i++) {
         print_line("  %.*s: %.*s", BERTH_TEXT_ARGS(berth_v1_Reason_code(reasons[i])),

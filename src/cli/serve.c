@@ -113,6 +113,7 @@ static const Flag FLAGS[] = {
     {"max-waiting", "N", "Waiting requests for one model (default 1024)", true},
     {"body-budget-bytes", "SIZE", "All buffered bodies together (default 512MiB)", true},
     {"keep-alive-seconds", "TIME", "Silence before a stream gets a comment (default 10s)", true},
+    {"hang-seconds", "TIME", "Kill a worker that does not answer so long (default 5m)", true},
     FLAG_VERBOSE,
     {0},
 };

@@ -1,4 +1,5 @@
 #include <berth/codec.h>
+#include <sys/param.h>
 #include <upb/message/copy.h>
 
 berth_bytes berth_encode(const void *message, const upb_MiniTable *type, upb_Arena *arena)
@@ -32,6 +33,13 @@ const berth_v1_ModelFile *const *berth_model_files(const berth_v1_Model *model, 
     const berth_v1_FileSet *set =
         archive ? berth_v1_Archive_contents(archive) : berth_v1_Artifact_multi_file(artifact);
     return set ? berth_v1_FileSet_files(set, count) : NULL;
+}
+
+size_t berth_count_choices(const berth_v1_Generate *generate)
+{
+    size_t prompts = 0;
+    berth_v1_Generate_prompts(generate, &prompts);
+    return MAX(prompts, 1) * MAX(berth_v1_Generate_choices(generate), 1);
 }
 
 void berth_reply_with(berth_reply *reply, const berth_v1_Reply *message, upb_Arena *arena)

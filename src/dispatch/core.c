@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "dispatch/place.h"
-#include "model/names.h"
 
 #include <stdlib.h>
 
@@ -22,23 +21,6 @@ static void tick_bus(void *owner)
 static void wake_bus(void *owner)
 {
     deferred_ask(((Core *)owner)->bus_clock);
-}
-
-berth_v1_ModelSettings *core_model_settings(Core *core, const berth_v1_Model *model,
-                                            upb_Arena *arena)
-{
-    const char *name = berth_text_copy(arena, berth_v1_Model_name(model)).data;
-    upb_StringView best = berth_text("");
-    upb_StringView key;
-    const berth_v1_ModelSettings *block = NULL;
-    for (size_t at = kUpb_Map_Begin;
-         berth_v1_Settings_models_next(core->settings, &key, &block, &at);) {
-        /* The most exact name wins. */
-        if (name_can_mean(name, key) && (key.size > best.size || berth_text_is(key, name))) {
-            best = key;
-        }
-    }
-    return settings_for_model(core->settings, berth_text_copy(arena, best).data, arena);
 }
 
 static void preload(Core *core)

@@ -41,7 +41,3 @@ void core_note_engines(Core *core);
 
 /* Reads config.yaml again if it has changed. A faulty one is logged, and the old settings stay. */
 void core_refresh_settings(Core *core);
-
-/* The model's block from config.yaml, over the node's own settings. */
-berth_v1_ModelSettings *core_model_settings(Core *core, const berth_v1_Model *model,
-                                            upb_Arena *arena);

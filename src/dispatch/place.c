@@ -1,5 +1,6 @@
 #include "dispatch/place.h"
 
+#include "model/settings.h"
 #include "route/engine_route.h"
 
 static berth_v1_RouteDecision *decide(Core *core, const berth_v1_Model *model,
@@ -18,7 +19,7 @@ static berth_v1_RouteDecision *decide(Core *core, const berth_v1_Model *model,
     *question = (FitQuestion){
         .engine = registry_find(&core->registry, berth_v1_RouteDecision_engine(decision)),
         .model = model,
-        .settings = core_model_settings(core, model, arena),
+        .settings = model_settings(core->settings, berth_v1_Model_name(model), arena),
         .preferred_runtime = routing ? berth_v1_Routing_preferred_runtime(routing) : 0,
     };
     return decision;

@@ -3,15 +3,6 @@
 #include "base/fields.h"
 #include "base/sampling.h"
 
-#include <sys/param.h>
-
-size_t generate_count_choices(const berth_v1_Generate *generate)
-{
-    size_t prompts = 0;
-    berth_v1_Generate_prompts(generate, &prompts);
-    return MAX(prompts, 1) * MAX(berth_v1_Generate_choices(generate), 1);
-}
-
 static bool check_stops(const berth_v1_Generate *generate, berth_error *error)
 {
     size_t count = 0;
@@ -26,6 +17,20 @@ static bool check_stops(const berth_v1_Generate *generate, berth_error *error)
     return true;
 }
 
+static bool check_template_arguments(const berth_v1_Generate *generate, berth_error *error)
+{
+    size_t count = 0;
+    const berth_v1_TemplateArgument *const *all =
+        berth_v1_Generate_template_arguments(generate, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (berth_text_is(berth_v1_TemplateArgument_name(all[i]), "messages")) {
+            return BERTH_FAIL(error, INVALID_REQUEST,
+                              "a template argument may not be named 'messages'");
+        }
+    }
+    return true;
+}
+
 static bool check_resume(const berth_v1_Generate *generate, berth_error *error)
 {
     const berth_v1_Resume *resume = berth_v1_Generate_resume(generate);
@@ -35,7 +40,7 @@ static bool check_resume(const berth_v1_Generate *generate, berth_error *error)
         berth_v1_Resume_choices(resume, &count);
     }
     return !resume ||
-           (count == generate_count_choices(generate) && sampling &&
+           (count == berth_count_choices(generate) && sampling &&
             berth_v1_Sampling_has_seed(sampling)) ||
            BERTH_FAIL(error, INVALID_REQUEST,
                       "'resume' needs the first request's seed, and one entry for each choice");
@@ -52,10 +57,10 @@ static bool check_generate(const berth_v1_Generate *generate, berth_error *error
     if (!messages == !prompts) {
         return BERTH_FAIL(error, INVALID_REQUEST, "a generation needs either messages or a prompt");
     }
-    if (generate_count_choices(generate) > MOST_CHOICES) {
+    if (berth_count_choices(generate) > MOST_CHOICES) {
         return BERTH_FAIL(error, INVALID_REQUEST,
                           "the request asks for %zu choices; the most is %d",
-                          generate_count_choices(generate), MOST_CHOICES);
+                          berth_count_choices(generate), MOST_CHOICES);
     }
     if (berth_v1_Generate_has_max_tokens(generate) && !berth_v1_Generate_max_tokens(generate)) {
         return BERTH_FAIL(error, INVALID_REQUEST, "'max_tokens' must be at least 1");
@@ -64,7 +69,8 @@ static bool check_generate(const berth_v1_Generate *generate, berth_error *error
         return BERTH_FAIL(error, INVALID_REQUEST, "'top_logprobs' is %u; the most is %d",
                           berth_v1_Generate_top_logprobs(generate), MOST_TOP_LOGPROBS);
     }
-    return check_stops(generate, error) && check_resume(generate, error) &&
+    return check_stops(generate, error) && check_template_arguments(generate, error) &&
+           check_resume(generate, error) &&
            sampling_check(berth_v1_Generate_sampling(generate), error);
 }
 
@@ -86,7 +92,7 @@ bool request_complete(berth_v1_Request *request, upb_Arena *arena, berth_error *
     if (berth_v1_Generate_has_top_logprobs(generate)) {
         berth_v1_Request_add_features(request, berth_text("logprobs"), arena);
     }
-    if (generate_count_choices(generate) > 1) {
+    if (berth_count_choices(generate) > 1) {
         berth_v1_Request_add_features(request, berth_text("choices"), arena);
     }
     if (berth_v1_Generate_has_resume(generate)) {

@@ -11,6 +11,3 @@ bool request_complete(berth_v1_Request *request, upb_Arena *arena, berth_error *
 /* Takes from the model's settings whatever the request leaves open. */
 void request_apply_defaults(berth_v1_Request *request, const berth_v1_ModelSettings *settings,
                             upb_Arena *arena);
-
-/* Over all of its prompts. */
-size_t generate_count_choices(const berth_v1_Generate *generate);

@@ -143,6 +143,28 @@ static Trial judge(Gate *gate, berth_v1_Verdict *verdict)
     return lesser;
 }
 
+static void add_notes(const Gate *gate, berth_v1_Verdict *verdict)
+{
+    uint32_t asked = berth_v1_ModelSettings_context(gate->input->settings);
+    uint32_t trained = gate->info ? berth_v1_ModelInfo_trained_context(gate->info) : 0;
+    if (trained && asked > trained) {
+        berth_v1_Verdict_add_notes(
+            verdict,
+            berth_text_format(gate->arena,
+                              "the context is %u, not %u: the model is trained to no more", trained,
+                              asked),
+            gate->arena);
+    }
+    Amounts totals = amounts_total(gate->input->hardware);
+    for (size_t i = 0; i < gate->targets.count; i++) {
+        if (totals.bytes[gate->targets.items[i].pool] < SMALLEST_GPU) {
+            berth_v1_Verdict_add_notes(
+                verdict, berth_text("Berth would not use a real card of under 2 GiB"), gate->arena);
+            break;
+        }
+    }
+}
+
 FitResult fit_decide(const FitInput *input, upb_Arena *arena)
 {
     Gate gate = {
@@ -172,6 +194,7 @@ FitResult fit_decide(const FitInput *input, upb_Arena *arena)
         }
     }
     explain_trial(&gate, &trial, verdict);
+    add_notes(&gate, verdict);
     size_t reasons = 0;
     berth_v1_Verdict_reasons(verdict, &reasons);
     berth_v1_Verdict_set_verdict(verdict, berth_text(reasons ? "block" : "pass"));

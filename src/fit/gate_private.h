@@ -5,6 +5,8 @@
 
 #include "fit/gate.h"
 
+#define SMALLEST_GPU (2 * GIB)
+
 /* A GPU, and the engine's way to it. */
 typedef struct {
     const berth_v1_Gpu *gpu;

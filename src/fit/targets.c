@@ -4,8 +4,6 @@
 
 #include <sys/param.h>
 
-static const uint64_t SMALLEST_GPU = 2 * GIB;
-
 static const int32_t BACKEND_ORDER[] = {berth_v1_RUNTIME_METAL, berth_v1_RUNTIME_CUDA,
                                         berth_v1_RUNTIME_VULKAN, berth_v1_RUNTIME_HIP};
 
@@ -173,7 +171,8 @@ static berth_v1_Reason *no_gpu(const Gate *gate, const Targets *all)
     if (berth_v1_HardwareProfile_forced_cpu(gate->input->hardware)) {
         why = "BERTH_FORCE_RUNTIME=cpu hides every GPU";
     } else if (chosen && all->expected) {
-        why = "the setting 'gpus' names no usable GPU; 'berth hardware' numbers them from 0";
+        why = "the setting 'gpus' names a GPU that is not there; 'berth hardware' numbers them "
+              "from 0";
     }
     return reason_new(gate->arena, "no_gpu_backend", "%s", why);
 }
@@ -181,6 +180,15 @@ static berth_v1_Reason *no_gpu(const Gate *gate, const Targets *all)
 void targets_find(Gate *gate)
 {
     Targets all = list_gpus(gate);
+    size_t count = 0;
+    const uint32_t *chosen = berth_v1_ModelSettings_gpus(gate->input->settings, &count);
+    for (size_t i = 0; i < count; i++) {
+        bool is_there = false;
+        for (size_t j = 0; j < all.count; j++) {
+            is_there |= all.items[j].pool == FIRST_GPU_POOL + chosen[i];
+        }
+        all.count = is_there ? all.count : 0;
+    }
     for (size_t i = 0; i <= COUNT_OF(BACKEND_ORDER) && !gate->input->described; i++) {
         gate->targets =
             reach(gate, &all, i ? BACKEND_ORDER[i - 1] : gate->input->preferred_runtime);

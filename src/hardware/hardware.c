@@ -51,6 +51,16 @@ berth_v1_HardwareProfile *hardware_profile(bool refresh, upb_Arena *arena)
     return copy_latest(arena);
 }
 
+void hardware_read_memory(uint64_t *total, uint64_t *free)
+{
+    Kernel kernel = {.root = "", .arena = upb_Arena_New()};
+    berth_v1_Memory *memory = berth_v1_Memory_new(kernel.arena);
+    memory_measure(kernel, memory);
+    *total = berth_v1_Memory_total_bytes(memory);
+    *free = berth_v1_Memory_free_bytes(memory);
+    upb_Arena_Free(kernel.arena);
+}
+
 bool hardware_has_runtime(const berth_v1_HardwareProfile *profile, berth_v1_Runtime runtime)
 {
     size_t count = 0;

@@ -129,6 +129,15 @@ json_object *json_text(upb_StringView text)
     return json_object_new_string_len(text.size ? text.data : "", (int)text.size);
 }
 
+json_object *json_raw(berth_buffer *text)
+{
+    json_object *value = json_object_new_array();
+    json_object_set_serializer(value, json_object_userdata_to_json_string, text->data,
+                               json_object_free_userdata);
+    *text = (berth_buffer){0};
+    return value;
+}
+
 void json_write(berth_buffer *out, json_object *value)
 {
     size_t size = 0;

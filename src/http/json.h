@@ -31,5 +31,7 @@ upb_StringView json_text_of(JsonReader *reader, json_object *string);
 json_object *json_put(json_object *object, const char *name, json_object *value);
 json_object *json_push(json_object *array, json_object *value);
 json_object *json_text(upb_StringView text);
+/* Takes over text that is JSON already. */
+json_object *json_raw(berth_buffer *text);
 /* Appends one line with no newline, and releases `value`. */
 void json_write(berth_buffer *out, json_object *value);

@@ -1,5 +1,6 @@
 #include "http/relay.h"
 
+#include "base/text.h"
 #include "dispatch/call.h"
 #include "dispatch/query.h"
 
@@ -68,6 +69,20 @@ static void set_placement(Exchange *exchange, const berth_v1_Placement *placemen
     exchange_set_header(exchange, "Berth-Degraded", berth_v1_Placement_degraded(placement));
 }
 
+static void bound_response(Relay *relay)
+{
+    Exchange *exchange = relay->exchange;
+    uint64_t most = berth_v1_Settings_max_body_bytes(exchange_core(exchange)->settings);
+    if (relay->translator.count_held(relay->translator.state) > most) {
+        berth_error error;
+        BERTH_FAIL(&error, TOO_LARGE,
+                   "the response would be larger than %s (max_body_bytes); ask for a stream",
+                   size_text(most).text);
+        on_gone(relay);
+        exchange_fail(exchange, &error);
+    }
+}
+
 static void on_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
 {
     Relay *relay = owner;
@@ -92,8 +107,9 @@ static void on_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
         } else {
             exchange_respond(exchange, MHD_HTTP_OK);
         }
-    } else if (translator->streams && !(is_early && berth_v1_Event_has_placed(event)) &&
-               !exchange_flush(exchange)) {
+    } else if (!translator->streams) {
+        bound_response(relay);
+    } else if (!(is_early && berth_v1_Event_has_placed(event)) && !exchange_flush(exchange)) {
         call_pause(relay->call, true);
     }
 }

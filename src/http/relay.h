@@ -11,7 +11,8 @@ typedef struct {
     bool passes_everything;
     /* Writes what the event adds to the response: at once if it streams, else all with `done`. */
     void (*write)(void *state, const berth_v1_Event *event, berth_buffer *out);
-    void (*release)(void *state); /* Optional. Called once, whatever happens. */
+    size_t (*count_held)(const void *state); /* Bytes kept for `done`. Needed unless it streams. */
+    void (*release)(void *state);            /* Optional. Called once, whatever happens. */
     void *state;
 } Translator;
 

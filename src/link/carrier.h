@@ -13,6 +13,7 @@ struct Link {
     int worker_pid;
 
     bool dying; /* Nothing more is transmitted. */
+    bool is_hung;
     uint64_t last_id;
     List exchanges; /* By id. */
     const char *breach;

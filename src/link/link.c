@@ -14,6 +14,7 @@ typedef struct {
     size_t window;
     size_t owed; /* Bytes that were read, and not yet granted again. */
     bool paused;
+    uint64_t due_since; /* By uv_hrtime(). 0 while it may take as long as it likes. */
 } Exchange;
 
 static void transmit(Link *link, const Frame *frame)
@@ -36,7 +37,8 @@ static uint64_t begin(Link *link, Exchange wanted, Frame frame)
 uint64_t link_call(Link *link, berth_v1_FrameType type, uint64_t model, berth_bytes argument,
                    ReplyHandler on_reply, void *owner)
 {
-    return begin(link, (Exchange){.on_reply = on_reply, .owner = owner},
+    uint64_t now = type == FRAME(LOAD) ? 0 : uv_hrtime();
+    return begin(link, (Exchange){.on_reply = on_reply, .owner = owner, .due_since = now},
                  (Frame){.type = type, .model = model, .payload = argument});
 }
 
@@ -55,6 +57,10 @@ void link_send(Link *link, uint64_t stream, berth_bytes input)
 
 void link_cancel(Link *link, uint64_t stream)
 {
+    Exchange *exchange = id_map_find(&link->exchanges, stream);
+    if (exchange && !exchange->due_since) {
+        exchange->due_since = uv_hrtime();
+    }
     transmit(link, &(Frame){.type = FRAME(CANCEL), .id = stream});
 }
 
@@ -162,6 +168,13 @@ void link_receive(Link *link, const Frame *frame)
 
 void link_end(Link *link, const berth_error *why)
 {
+    berth_error hung;
+    if (link->is_hung) {
+        BERTH_FAIL(&hung, WORKER_DIED,
+                   "the engine's worker process stopped answering, and was killed (hang_seconds); "
+                   "the next request gets a new worker");
+        why = &hung;
+    }
     link->dying = true;
     while (link->exchanges.count) {
         fail(link, link->exchanges.items[0], why);
@@ -175,6 +188,17 @@ void link_close(Link *link)
     if (!link->dying) {
         link->dying = true;
         link->shut(link);
+    }
+}
+
+void link_kill_if_hung(Link *link, double seconds)
+{
+    for (size_t i = 0; i < link->exchanges.count && link->worker_pid && !link->dying; i++) {
+        uint64_t since = ((Exchange *)link->exchanges.items[i])->due_since;
+        if (since && (double)(uv_hrtime() - since) > seconds * 1e9) {
+            link->is_hung = true;
+            link_close(link);
+        }
     }
 }
 

@@ -28,6 +28,9 @@ Link *link_to_worker(uv_loop_t *loop, const char *source, LinkEnded on_ended, vo
 /* Stops the engine's work without waiting for it to finish. */
 void link_close(Link *link);
 
+/* Kills a worker that has left a cancel, or any call but a load, unanswered for so long. */
+void link_kill_if_hung(Link *link, double seconds);
+
 /* False from link_close(), or from the first sign that the other end is gone. */
 bool link_is_alive(const Link *link);
 int link_worker_pid(const Link *link);

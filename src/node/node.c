@@ -1,5 +1,7 @@
 #include "node/node_private.h"
 
+#include "model/settings.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -141,6 +143,7 @@ static bool on_reading(void *owner, const berth_v1_Publication *artifact)
     for (size_t i = 0; i < node->residents.count; i++) {
         resident_attend(node->residents.items[i]);
     }
+    runners_kill_hung(&node->runners, node->hang_seconds);
     deferred_ask(node->step);
     return true;
 }
@@ -170,6 +173,13 @@ void node_configure(Node *node, const berth_v1_Settings *settings)
     berth_buffer_add(&node->name, name.data, name.size);
     node->max_loaded = berth_v1_Settings_max_loaded(settings);
     node->max_waiting = berth_v1_Settings_max_waiting(settings);
+    node->hang_seconds = berth_v1_Settings_hang_seconds(settings);
+    upb_Arena *arena = upb_Arena_New();
+    for (size_t i = 0; i < node->residents.count; i++) {
+        Resident *resident = node->residents.items[i];
+        resident_adjust(resident, model_settings(settings, resident_name(resident), arena));
+    }
+    upb_Arena_Free(arena);
     deferred_ask(node->step);
 }
 

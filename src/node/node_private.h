@@ -50,12 +50,15 @@ struct Node {
     berth_buffer name;
     size_t max_loaded;
     size_t max_waiting;
+    double hang_seconds;
     bool stopping;
 };
 
 /* A resident that new requests for this model may join, with at least that context; or NULL. */
 Resident *resident_find(Node *node, const FitQuestion *question);
 Resident *resident_find_or_add(Node *node, const FitQuestion *question);
+/* Takes the settings that can change without a new load. */
+void resident_adjust(Resident *resident, const berth_v1_ModelSettings *settings);
 upb_StringView resident_name(const Resident *resident);
 void resident_plan(Resident *resident);
 void resident_load(Resident *resident);

@@ -51,6 +51,12 @@ Resident *resident_find(Node *node, const FitQuestion *question)
     return found;
 }
 
+void resident_adjust(Resident *resident, const berth_v1_ModelSettings *settings)
+{
+    resident->tenant.idle_ms = (uint64_t)(1000 * berth_v1_ModelSettings_idle_seconds(settings));
+    resident->tenant.kept = berth_v1_ModelSettings_preload(settings);
+}
+
 Resident *resident_find_or_add(Node *node, const FitQuestion *question)
 {
     Resident *resident = resident_find(node, question);
@@ -65,9 +71,7 @@ Resident *resident_find_or_add(Node *node, const FitQuestion *question)
         list_add(&node->residents, resident);
         resident_plan(resident);
     }
-    resident->tenant.idle_ms =
-        (uint64_t)(1000 * berth_v1_ModelSettings_idle_seconds(question->settings));
-    resident->tenant.kept = berth_v1_ModelSettings_preload(question->settings);
+    resident_adjust(resident, question->settings);
     deferred_ask(node->step);
     return resident;
 }
@@ -256,6 +260,21 @@ static void let_go(Resident *resident)
     enter(resident, STATE(UNLOADING), "model/unloaded");
 }
 
+/* A load that nobody waits for goes on, since its client may well ask again; unless it is in the
+ * way. Only a worker of its own can be stopped in mid-load. */
+static bool is_loading_in_vain(const Resident *resident)
+{
+    bool is_in_the_way = resident->tenant.retiring;
+    for (size_t i = 0; i < resident->node->residents.count; i++) {
+        const Tenant *other = &((Resident *)resident->node->residents.items[i])->tenant;
+        is_in_the_way |= other->state == STATE(QUEUED) &&
+                         uv_now(resident->node->loop) >= other->since + PATIENCE_MS;
+    }
+    return is_in_the_way && resident->tenant.state == STATE(LOADING) && !resident->tenant.work &&
+           !resident->preloading && resident->runner->users == 1 &&
+           runner_is_alive(resident->runner) && link_worker_pid(resident->runner->link);
+}
+
 void resident_settle(Resident *resident)
 {
     Runner *runner = resident->runner;
@@ -270,6 +289,9 @@ void resident_settle(Resident *resident)
             let_go(resident);
             resident->gone = true;
         }
+    } else if (is_loading_in_vain(resident)) {
+        resident_retire(resident, "nobody waits for it");
+        link_close(runner->link);
     } else if (!runner->link) {
         resident->reason_to_go = resident->node->stopping ? "Berth is stopping" : "its worker died";
         let_go(resident);

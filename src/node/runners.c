@@ -136,6 +136,16 @@ void runners_stop(Runners *runners)
     }
 }
 
+void runners_kill_hung(Runners *runners, double seconds)
+{
+    for (size_t i = 0; i < runners->all.count; i++) {
+        Runner *runner = runners->all.items[i];
+        if (runner->link) {
+            link_kill_if_hung(runner->link, seconds);
+        }
+    }
+}
+
 void runners_free(Runners *runners)
 {
     deferred_close(runners->sweep);

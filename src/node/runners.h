@@ -31,6 +31,7 @@ void runners_open(Runners *runners);
 /* Closes every link. They are gone once `all` is empty. */
 void runners_stop(Runners *runners);
 void runners_free(Runners *runners);
+void runners_kill_hung(Runners *runners, double seconds);
 
 /* A runner with no model, where a bad file can harm nobody. */
 Runner *runners_take_empty(Runners *runners, const Engine *engine);

@@ -1,17 +1,20 @@
 #include "node/node_private.h"
 
+#include "node/transcript.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { MOST_EARLY_INPUT = 16 << 20, ROOM_TO_ANSWER = 1024 };
+enum { MOST_EARLY_INPUT = 16 << 20 };
 
 struct Ticket {
     Resident *resident;
     upb_Arena *arena;
     upb_StringView kind;
     upb_StringView scope;
-    berth_buffer request; /* Kept until the engine takes it on, in case it needs more context. */
-    List early_inputs;    /* upb_StringViews, sent before the engine had the request. */
+    berth_buffer request; /* Kept, like the transcript, while it may yet need more context. */
+    Transcript transcript;
+    List early_inputs; /* upb_StringViews, sent before the engine had the request. */
     size_t early_bytes;
     EventHandler on_event;
     void *owner;
@@ -20,7 +23,7 @@ struct Ticket {
     bool cancelled;
     bool placed;
     const char *outgrew; /* The engine's words, if it is here for a larger context. */
-    bool makes_do;       /* It found no context with room to spare, and takes any that fits. */
+    bool makes_do;       /* No larger context fits, so its answer ends where this one does. */
 };
 
 static void count_work(Resident *resident)
@@ -54,6 +57,7 @@ static void finish(Ticket *ticket, berth_v1_Event *last, upb_Arena *arena)
     leave(ticket);
     ticket->on_event(ticket->owner, last, arena);
     berth_buffer_free(&ticket->request);
+    transcript_free(&ticket->transcript);
     list_free(&ticket->early_inputs);
     upb_Arena_Free(ticket->arena);
     free(ticket);
@@ -123,10 +127,9 @@ static uint32_t largest_context(const Resident *resident)
                      berth_v1_Evidence_info(berth_v1_Verdict_evidence(resident->verdict)));
 }
 
-static uint32_t spare_tokens(const Ticket *ticket)
+static bool can_grow(const Ticket *ticket)
 {
-    bool can_grow = ticket->resident->context < largest_context(ticket->resident);
-    return can_grow && !ticket->outgrew && !ticket->makes_do ? ROOM_TO_ANSWER : 0;
+    return ticket->resident->context < largest_context(ticket->resident) && !ticket->makes_do;
 }
 
 static void move(Ticket *ticket, uint32_t least_context)
@@ -141,21 +144,21 @@ static void move(Ticket *ticket, uint32_t least_context)
 static bool move_to_larger(Ticket *ticket, const berth_v1_Error *error)
 {
     uint32_t needed = berth_v1_Error_needed_context(error);
-    uint32_t largest = largest_context(ticket->resident);
-    if (ticket->outgrew || ticket->cancelled || !ticket->request.size ||
-        needed <= ticket->resident->context || needed > largest + spare_tokens(ticket)) {
+    if (!can_grow(ticket) || ticket->cancelled || needed <= ticket->resident->context ||
+        needed > largest_context(ticket->resident)) {
         return false;
     }
     ticket->outgrew = berth_text_copy(ticket->arena, berth_v1_Error_message(error)).data;
-    move(ticket, MIN(needed, largest));
+    transcript_resume(&ticket->transcript, &ticket->request);
+    move(ticket, needed);
     return true;
 }
 
 /* Encoded messages that are joined read as one, and the later value holds. */
-static void set_spare_tokens(Ticket *ticket)
+static void tell_if_context_can_grow(Ticket *ticket)
 {
     berth_v1_Request *addition = berth_v1_Request_new(ticket->arena);
-    berth_v1_Request_set_spare_tokens(addition, spare_tokens(ticket));
+    berth_v1_Request_set_context_can_grow(addition, can_grow(ticket));
     berth_bytes bytes = BERTH_ENCODE(Request, addition, ticket->arena);
     berth_buffer_add(&ticket->request, bytes.data, bytes.size);
 }
@@ -163,10 +166,10 @@ static void set_spare_tokens(Ticket *ticket)
 static void on_engine_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
 {
     Ticket *ticket = owner;
-    if (berth_v1_Event_has_error(event) && move_to_larger(ticket, berth_v1_Event_error(event))) {
+    if ((berth_v1_Event_has_error(event) && move_to_larger(ticket, berth_v1_Event_error(event))) ||
+        !transcript_note(&ticket->transcript, event)) {
         return;
     }
-    berth_buffer_free(&ticket->request);
     if (berth_v1_Event_has_done(event)) {
         berth_v1_Done_set_placement(berth_v1_Event_mutable_done(event, arena),
                                     ticket->resident->placement);
@@ -185,10 +188,13 @@ static void admit(Ticket *ticket)
     list_remove(&resident->waiting, ticket);
     list_add(&resident->running, ticket);
     resident->may_have_grown = true;
-    set_spare_tokens(ticket);
+    tell_if_context_can_grow(ticket);
     ticket->stream = link_open(link, resident->handle, berth_buffer_bytes(&ticket->request),
                                DEFAULT_WINDOW, on_engine_event, ticket);
     link_pause(link, ticket->stream, ticket->paused);
+    if (!can_grow(ticket)) {
+        berth_buffer_free(&ticket->request);
+    }
     for (size_t i = 0; i < ticket->early_inputs.count; i++) {
         const upb_StringView *input = ticket->early_inputs.items[i];
         link_send(link, ticket->stream, (berth_bytes){input->data, input->size});
@@ -271,8 +277,8 @@ void tickets_refuse(Resident *resident, const berth_error *why)
         /* Only the larger context is out of reach: a request that may do with less gets that. */
         bool no_room =
             resident->question.least_context && why->code == berth_v1_ERROR_CODE_NO_ROUTE;
-        if (no_room && !(ticket->outgrew && ticket->makes_do)) {
-            ticket->makes_do |= ticket->outgrew != NULL;
+        if (no_room && (!ticket->outgrew || ticket->transcript.has_started)) {
+            ticket->makes_do = ticket->transcript.has_started;
             ticket->outgrew = NULL;
             move(ticket, 0);
             continue;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/schema.h"
+#include "hardware/hardware.h"
 
 #include <uv.h>
 
@@ -10,7 +11,10 @@ static void log_for_engine(berth_log_level level, const char *line)
     log_line(level, "%s", line);
 }
 
-static const berth_host HOST = {.size = sizeof HOST, .log = log_for_engine, .now = uv_hrtime};
+static const berth_host HOST = {.size = sizeof HOST,
+                                .log = log_for_engine,
+                                .now = uv_hrtime,
+                                .read_memory = hardware_read_memory};
 
 static void keep(berth_reply *reply, berth_bytes message)
 {

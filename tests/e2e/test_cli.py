@@ -148,6 +148,8 @@ def test_preload_and_idle_time(berth):
     assert "no model is named 'erly'" in daemon.log
     assert daemon.chat("brief").is_success
     wait_until(lambda: set(daemon.loaded()) == {"early"})
+    berth.configure("idle_seconds: 100ms\n")
+    wait_until(lambda: not daemon.loaded())
 
 
 def test_the_example_chat_is_short_and_remembers(berth):

@@ -192,8 +192,8 @@ def test_a_longer_request_gets_more_room_or_both_sizes(berth, cards):
     ask(daemon, "m")
     first = daemon.loaded()["m"]
     assert first["context"] == 2048
-    # There is no room for so long an answer, but the prompt fits.
-    ask(daemon, "m", 1100, max_tokens=1024, stop=" ")
+    cut = ask(daemon, "m", 2000, max_tokens=100).json()
+    assert (cut["choices"][0]["finish_reason"], cut["usage"]["total_tokens"]) == ("length", 2048)
     refusal = ask(daemon, "m", 2100, status=400)
     assert refusal.json()["error"]["code"] == "context_length_exceeded"
     assert "is 2048 tokens, but the prompt has 21" in text_of(refusal)
@@ -206,6 +206,38 @@ def test_a_longer_request_gets_more_room_or_both_sizes(berth, cards):
     ask(daemon, "m")
     assert daemon.loaded()["m"]["workerPid"] == grown["workerPid"]
     assert daemon.log.count("loaded m on") == 2
+
+
+@pytest.mark.sanitized
+def test_an_answer_that_outgrows_the_context_goes_on_in_a_larger_one(berth, cards):
+    daemon = berth.serve()
+    leave(cards, daemon, planned(fit(daemon, "m", context=2048)))
+    ask(daemon, "m")
+    leave(cards, daemon, 2 * GIB)
+    bias = [{"token": token, "bias": 50} for token in range(300, 310)]
+    generate = {"prompts": [{"tokens": [5] * 2000}], "maxTokens": 100, "choices": 2}
+    generate["sampling"] = {"logitBias": bias, "temperature": 2, "topP": 1}
+    events = daemon.events({"model": "m", "generate": generate})
+    assert daemon.loaded()["m"]["context"] == 8192
+    (started,) = [event["started"] for event in events if "started" in event]
+    generate["sampling"]["seed"] = started["seed"]
+    again = daemon.events({"model": "m", "generate": generate})
+
+    def tokens(stream, choice):
+        deltas = [event["delta"] for event in stream if "delta" in event]
+        return [delta["token"] for delta in deltas if delta.get("choice", 0) == choice]
+
+    for choice in (0, 1):
+        pairs = list(zip(tokens(events, choice), tokens(again, choice), strict=True))
+        assert len(pairs) == 100
+        assert sum(a != b for a, b in pairs) <= 2  # Rounding may turn a near tie.
+
+
+def test_a_question_that_cannot_be_taken_as_asked(berth, cards):
+    daemon = berth.serve()
+    assert "is 131072, not 200000" in fit(daemon, "m", context=200_000)["notes"][0]
+    assert "under 2 GiB" in fit(daemon, "m", vram_bytes="1G", runtime="cuda")["notes"][0]
+    assert "not there" in fit(daemon, "m", gpus=[0, 3])["reasons"][0]["message"]
 
 
 @pytest.mark.sanitized

@@ -81,6 +81,7 @@ def test_a_malformed_body(daemon, body, cause):
         ({"n": 129}, "'n' is 129"),
         ({"stop": [1]}, "'stop'"),
         ({"stop": ["x" * 1025]}, "'stop' takes at most"),
+        ({"chat_template_kwargs": {"messages": []}}, "named 'messages'"),
         ({"stream": "yes"}, "'stream'"),
         ({"top_logprobs": 2}, "needs 'logprobs'"),
         ({"logit_bias": {"word": 1}}, "'logit_bias'"),
@@ -95,6 +96,9 @@ def test_a_bad_field_is_named(daemon, fields, cause):
     ("fields", "name"),
     [
         ({"tools": [{"type": "function"}]}, "tools"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"guided_json": {}}, "guided_json"),
+        ({"modalities": ["audio"]}, "modalities"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"messages": user([{"type": "image_url"}])}, "image_url"),
     ],

@@ -119,6 +119,25 @@ def test_an_engine_that_breaks_the_contract_fails_only_that_stream(berth):
     assert "not UTF-8" in berth.serve().chat("p").json()["error"]["message"]
 
 
+def test_a_hung_worker_is_killed(berth):
+    berth.add_puppet("p")
+    daemon = berth.serve("--hang-seconds", "2")
+    assert daemon.chat("p").is_success
+    os.kill(daemon.loaded()["p"]["workerPid"], signal.SIGSTOP)
+    assert "stopped answering" in daemon.chat("p").json()["error"]["message"]
+    assert daemon.chat("p").is_success
+
+
+def test_an_abandoned_load_gives_way(berth):
+    berth.add_puppet("slow", load_ms=600_000)
+    berth.add_puppet("p")
+    daemon = berth.serve("--max-loaded", "1")
+    with begin(daemon, "slow"):
+        wait_until(lambda: daemon.loaded().get("slow", {}).get("state") == "MODEL_STATE_LOADING")
+    assert daemon.chat("p").is_success
+    assert set(daemon.loaded()) == {"p"}
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

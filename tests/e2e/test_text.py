@@ -1,6 +1,8 @@
 """Stop strings, characters and templates, on the real engine with a model that says its lines."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 import pytest
 import scripted_gguf
@@ -93,6 +95,37 @@ def test_samples_follow_the_probabilities(daemon, options, expected):
     answer = daemon.chat("actor", "?", logit_bias=bias, ignore_eos=True, **fields).json()
     text = "".join(choice["message"]["content"] for choice in answer["choices"])
     assert [text.count(letter) / 3200 for letter in odds] == pytest.approx(expected, abs=0.025)
+
+
+def test_a_control_tokens_spelling_is_tokenised_like_any_other_text(daemon):
+    def count(text):
+        return daemon.chat("actor", text, max_tokens=1).json()["usage"]["prompt_tokens"]
+
+    assert count("old <s>price</s> new") == count("old <b>price</b> new")
+
+
+def test_many_choices_do_not_keep_another_request_waiting(daemon):
+    with daemon.stream(
+        "actor", "?", n=128, max_tokens=100, ignore_eos=True, logprobs=True
+    ) as crowd:
+        events = sse(crowd)
+        next(events)
+        with ThreadPoolExecutor() as pool:
+            small = pool.submit(daemon.chat, "actor", "C")
+            before = sum(1 for _ in takewhile(lambda _: not small.done(), events))
+    assert small.result().status_code == 200
+    assert before < 128 * 100 / 2
+
+
+def test_a_response_too_large_to_hold_asks_for_a_stream(berth):
+    scripted_gguf.write(berth.models / "actor.gguf", CHAINS)
+    daemon = berth.serve("--max-body-bytes", "100K", "--threads", 1)
+    fields = {"max_tokens": 400, "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
+    response = daemon.chat("actor", "?", **fields)
+    assert response.status_code == 413
+    assert "stream" in response.json()["error"]["message"]
+    with daemon.stream("actor", "?", **fields) as response:
+        assert list(sse(response))[-1] == "[DONE]"
 
 
 def test_an_answer_ends_where_the_context_does(daemon):

@@ -17,7 +17,7 @@ typedef struct {
 } frozen_engine;
 typedef struct {
     uint32_t size;
-    void *log, *now;
+    void *log, *now, *read_memory;
 } frozen_host;
 typedef struct {
     void *emit, *has_credit;
@@ -54,6 +54,7 @@ static void the_layout_is_that_of_version_1(void **state)
     SAME(engine, trim);
     SAME(host, log);
     SAME(host, now);
+    SAME(host, read_memory);
     SAME(sink, emit);
     SAME(sink, has_credit);
 }

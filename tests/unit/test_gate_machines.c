@@ -56,7 +56,7 @@ static void an_unusable_gpu_comes_with_its_fix(void **state)
         {{RTX_5090, .backends = ""}, "make build BACKEND=cuda"},
         {{MAC_8, .backends = "CUDA"}, "make build BACKEND=metal"},
         {{RTX_5090, .blind = true}, "check the driver"},
-        {{RTX_5090, .settings = "'gpus':[4]"}, "'gpus' names no usable GPU"},
+        {{RTX_5090, .settings = "'gpus':[4]"}, "'gpus' names a GPU that is not"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_mentions(berth_v1_Reason_message(reason_at(ask(rows[i].question), 0)),

@@ -23,6 +23,8 @@ static size_t length_of(json_object *array)
 static void refuse_unsupported(JsonReader *reader, json_object *body)
 {
     json_object *format = json_field(reader, body, "response_format", json_type_object);
+    json_object *choice = json_object_object_get(body, "tool_choice");
+    json_object *modalities = json_field(reader, body, "modalities", json_type_array);
     int64_t best_of = 0;
     int64_t choices = 1;
     bool has_choices = json_whole(reader, body, "n", 1, MOST_CHOICES, &choices);
@@ -31,9 +33,18 @@ static void refuse_unsupported(JsonReader *reader, json_object *body)
         bool is_used;
     } fields[] = {
         {"tools", length_of(json_field(reader, body, "tools", json_type_array)) &&
-                      !has_text(json_object_object_get(body, "tool_choice"), "none")},
+                      !has_text(choice, "none")},
         {"functions", length_of(json_field(reader, body, "functions", json_type_array))},
         {"response_format", format && !has_text(json_object_object_get(format, "type"), "text")},
+        {"tool_choice", choice && !has_text(choice, "none") && !has_text(choice, "auto")},
+        {"json_schema", json_object_object_get(body, "json_schema")},
+        {"guided_json", json_object_object_get(body, "guided_json")},
+        {"guided_regex", json_object_object_get(body, "guided_regex")},
+        {"guided_choice", json_object_object_get(body, "guided_choice")},
+        {"structured_outputs", json_object_object_get(body, "structured_outputs")},
+        {"modalities", length_of(modalities) > 1 ||
+                           (length_of(modalities) &&
+                            !has_text(json_object_array_get_idx(modalities, 0), "text"))},
         {"audio", json_object_object_get(body, "audio")},
         {"grammar", json_object_get_string_len(json_object_object_get(body, "grammar"))},
         {"suffix", json_object_get_string_len(json_object_object_get(body, "suffix"))},

@@ -7,11 +7,17 @@
 #include <sys/param.h>
 #include <time.h>
 
+enum { LOGPROB_LISTS = 4 };
+static const char *const CHAT_LISTS[LOGPROB_LISTS] = {"content"};
+static const char *const PLAIN_LISTS[LOGPROB_LISTS] = {"tokens", "token_logprobs", "text_offset",
+                                                       "top_logprobs"};
+
 /* What one choice has that the client does not have yet. */
 typedef struct {
     berth_buffer text;
-    json_object *logprobs;
-    size_t characters; /* In all of its text so far. */
+    berth_buffer
+        logprobs[LOGPROB_LISTS]; /* Items of JSON arrays, as text: trees take 20 times more. */
+    size_t characters;           /* In all of its text so far. */
     berth_v1_FinishReason finish_reason;
     bool was_begun;
 } Choice;
@@ -51,27 +57,27 @@ static json_object *list_in(json_object *object, const char *name)
     return list ? list : json_put(object, name, json_object_new_array());
 }
 
+static void add_item(berth_buffer *list, json_object *item)
+{
+    berth_buffer_add_text(list, list->size ? "," : "[");
+    json_write(list, item);
+}
+
 static void add_logprobs(const Response *response, Choice *choice, const berth_v1_Delta *delta)
 {
     upb_Arena *arena = upb_Arena_New();
     const berth_v1_Logprob *own = berth_v1_Delta_logprob(delta);
     size_t count = 0;
     const berth_v1_Logprob *const *top = berth_v1_Delta_top_logprobs(delta, &count);
-    json_object *all = choice->logprobs =
-        choice->logprobs ? choice->logprobs : json_object_new_object();
     if (response->manner.is_chat) {
-        json_object *entry = json_push(list_in(all, "content"), chat_logprob(own, arena));
+        json_object *entry = chat_logprob(own, arena);
         json_object *alternatives = list_in(entry, "top_logprobs");
         for (size_t i = 0; i < count; i++) {
             json_push(alternatives, chat_logprob(top[i], arena));
         }
+        add_item(&choice->logprobs[0], entry);
     } else {
-        json_push(list_in(all, "tokens"), piece_as_text(own, arena));
-        json_push(list_in(all, "token_logprobs"),
-                  json_object_new_double(berth_v1_Logprob_logprob(own)));
-        json_push(list_in(all, "text_offset"), json_object_new_uint64(choice->characters));
-        json_object *alternatives =
-            json_push(list_in(all, "top_logprobs"), json_object_new_object());
+        json_object *alternatives = json_object_new_object();
         for (size_t i = 0; i < count; i++) {
             const char *name = berth_text_mend(arena, berth_v1_Logprob_piece(top[i])).data;
             if (!json_object_object_get(alternatives, name)) {
@@ -79,8 +85,25 @@ static void add_logprobs(const Response *response, Choice *choice, const berth_v
                                        json_object_new_double(berth_v1_Logprob_logprob(top[i])));
             }
         }
+        json_object *items[LOGPROB_LISTS] = {
+            piece_as_text(own, arena), json_object_new_double(berth_v1_Logprob_logprob(own)),
+            json_object_new_uint64(choice->characters), alternatives};
+        for (size_t i = 0; i < LOGPROB_LISTS; i++) {
+            add_item(&choice->logprobs[i], items[i]);
+        }
     }
     upb_Arena_Free(arena);
+}
+
+static json_object *take_logprobs(const Response *response, Choice *choice)
+{
+    json_object *all = choice->logprobs[0].size ? json_object_new_object() : NULL;
+    for (size_t i = 0; i < LOGPROB_LISTS && choice->logprobs[i].size; i++) {
+        berth_buffer_add_text(&choice->logprobs[i], "]");
+        json_put(all, (response->manner.is_chat ? CHAT_LISTS : PLAIN_LISTS)[i],
+                 json_raw(&choice->logprobs[i]));
+    }
+    return all;
 }
 
 /* Hands over what the choice has gathered. */
@@ -100,12 +123,11 @@ static json_object *take_choice(Response *response, size_t index, bool with_fini
     } else {
         json_put(out, "text", text);
     }
-    json_put(out, "logprobs", choice->logprobs);
+    json_put(out, "logprobs", take_logprobs(response, choice));
     json_put(out, "finish_reason",
              with_finish ? json_object_new_string(WORD(FinishReason, choice->finish_reason))
                          : NULL);
     choice->text.size = 0;
-    choice->logprobs = NULL;
     choice->was_begun = true;
     return out;
 }
@@ -181,7 +203,7 @@ static void on_delta(Response *response, const berth_v1_Delta *delta, berth_buff
         add_logprobs(response, choice, delta);
     }
     add_text(choice, berth_v1_Delta_text(delta));
-    if (response->manner.streams && (choice->text.size || choice->logprobs)) {
+    if (response->manner.streams && (choice->text.size || choice->logprobs[0].size)) {
         write_chunk(new_chunk(response, index, false), out);
     }
     if (berth_v1_Delta_finish_reason(delta)) {
@@ -231,12 +253,27 @@ static void write_event(void *state, const berth_v1_Event *event, berth_buffer *
     }
 }
 
+static size_t count_held(const void *state)
+{
+    const Response *response = state;
+    size_t bytes = 0;
+    for (size_t i = 0; i < response->choice_count; i++) {
+        bytes += response->choices[i].text.size;
+        for (size_t j = 0; j < LOGPROB_LISTS; j++) {
+            bytes += response->choices[i].logprobs[j].size;
+        }
+    }
+    return bytes;
+}
+
 static void release(void *state)
 {
     Response *response = state;
     for (size_t i = 0; i < response->choice_count; i++) {
         berth_buffer_free(&response->choices[i].text);
-        json_object_put(response->choices[i].logprobs);
+        for (size_t j = 0; j < LOGPROB_LISTS; j++) {
+            berth_buffer_free(&response->choices[i].logprobs[j]);
+        }
     }
 }
 
@@ -244,7 +281,7 @@ Translator openai_translator(const berth_v1_Request *request, Manner manner, upb
 {
     const berth_v1_Generate *generate = berth_v1_Request_generate(request);
     /* A request with more is refused before it has any event. */
-    size_t count = MIN(generate_count_choices(generate), MOST_CHOICES);
+    size_t count = MIN(berth_count_choices(generate), MOST_CHOICES);
     uint64_t unique[2] = {0};
     uv_random(NULL, NULL, unique, sizeof unique, 0, NULL);
     Response *response = upb_Arena_Malloc(arena, sizeof *response);
@@ -266,6 +303,9 @@ Translator openai_translator(const berth_v1_Request *request, Manner manner, upb
                      berth_v1_Prompt_text(berth_v1_Generate_prompts(generate, NULL)[prompt]));
         }
     }
-    return (Translator){
-        .streams = manner.streams, .write = write_event, .release = release, .state = response};
+    return (Translator){.streams = manner.streams,
+                        .write = write_event,
+                        .count_held = count_held,
+                        .release = release,
+                        .state = response};
 }
