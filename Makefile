@@ -45,7 +45,7 @@ test: .deps/$(BUILT)static.done .deps/dev.done .deps/home.done
 	pytest -q
 	TEST_PRESET=asan pytest -q -m sanitized
 
-lint: build .deps/dev.done
+lint: .deps/dev.done build
 	sh cmake/lint.sh
 
 format: .deps/dev.done
