@@ -6,7 +6,7 @@
 #include "pull/download.h"
 #include "pull/host.h"
 #include "pull/preview.h"
-#include "pull/shelf.h"
+#include "pull/stow.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -111,7 +111,7 @@ static bool fetch(Pull *pull, const char *print, berth_error *error)
     List files = {0};
     bool ok =
         (pull->selection.needs_converting ? fetch_and_convert : fetch_gguf)(pull, &files, error) &&
-        shelf_put(&pull->place, &files, source, pull->arena, error);
+        stow_model(&pull->place, &files, source, pull->arena, error);
     list_free(&files);
     return ok;
 }
@@ -212,7 +212,7 @@ static bool remove_in(upb_Arena *arena, const char *name, berth_error *error)
     if (lock < 0) {
         return false;
     }
-    bool ok = shelf_remove(&place, arena, error);
+    bool ok = stow_remove(&place, arena, error);
     close(lock);
     return ok;
 }

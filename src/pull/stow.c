@@ -1,4 +1,4 @@
-#include "pull/shelf.h"
+#include "pull/stow.h"
 
 #include "pull/checksum.h"
 #include "pull/host.h"
@@ -30,8 +30,8 @@ static bool remove_old_sets(const StorePlace *place, const char *current, upb_Ar
     return ok;
 }
 
-bool shelf_put(const StorePlace *place, const List *files, berth_v1_HubSource *source,
-               upb_Arena *arena, berth_error *error)
+bool stow_model(const StorePlace *place, const List *files, berth_v1_HubSource *source,
+                upb_Arena *arena, berth_error *error)
 {
     const char *hashes = "";
     for (size_t i = 0; i < files->count; i++) {
@@ -64,7 +64,7 @@ bool shelf_put(const StorePlace *place, const List *files, berth_v1_HubSource *s
            remove_old_sets(place, set, arena, error) && folder_remove(place->work, error);
 }
 
-bool shelf_remove(const StorePlace *place, upb_Arena *arena, berth_error *error)
+bool stow_remove(const StorePlace *place, upb_Arena *arena, berth_error *error)
 {
     List names = {0};
     bool ok =
