@@ -1,6 +1,6 @@
 # Copies a build to a folder that can be moved anywhere, with the libraries that it needs:
 #   cmake -DBUILD=DIR -DPREFIX=DIR -P install.cmake
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 set(CMAKE_EXECUTE_PROCESS_COMMAND_ERROR_IS_FATAL ANY)
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
 file(REAL_PATH ${BUILD} BUILD)
