@@ -19,5 +19,6 @@ dependencies:
   - yaml=0.2.5
   - libcurl=8
   - openssl=3
+  - libzenohc=1.7.2
   - libvulkan-headers=1.4.341
   - cmocka=2.0

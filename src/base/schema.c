@@ -1,6 +1,9 @@
 #include "base/schema.h"
 
 #include <berth/v1/bus.upbdefs.h>
+#include <berth/v1/peer.upbdefs.h>
+#include <berth/v1/query.upbdefs.h>
+#include <berth/v1/trust.upbdefs.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,8 +17,11 @@ static upb_DefPool *pool;
 static void load_pool(void)
 {
     pool = upb_DefPool_New();
-    /* Its imports bring in every file that has a JSON form. */
+    /* Their imports bring in every other file that has a JSON form. */
     berth_v1_Publication_getmsgdef(pool);
+    berth_v1_Query_getmsgdef(pool);
+    berth_v1_AddressBook_getmsgdef(pool);
+    berth_v1_Identity_getmsgdef(pool);
 }
 
 static const upb_DefPool *loaded_pool(void)

@@ -4,6 +4,8 @@
 #include <berth/codec.h>
 #include <berth/v1/bus.upb.h>
 #include <berth/v1/fit.upb.h>
+#include <berth/v1/grid.upb.h>
+#include <berth/v1/node.upb.h>
 #include <berth/v1/query.upb.h>
 #include <berth/v1/settings.upb.h>
 #include <upb/reflection/def.h>

@@ -19,7 +19,9 @@ static const char DEFAULTS[] = "listen: 127.0.0.1:7711\n"
                                "max_waiting: 1024\n"
                                "body_budget_bytes: 512MiB\n"
                                "keep_alive_seconds: 10s\n"
-                               "hang_seconds: 5m\n";
+                               "hang_seconds: 5m\n"
+                               "drain_seconds: 30s\n"
+                               "peer_timeout_seconds: 5s\n";
 
 /* As a block, `models` holds each model's settings. As a flag or a list, it names folders. */
 static const char *field_for(const char *name)
@@ -157,6 +159,8 @@ static bool check(const berth_v1_Settings *settings, upb_Arena *arena, berth_err
            CHECK(Settings, settings, max_nesting, 8, 1024) &&
            CHECK(Settings, settings, max_connections, 1, 1 << 20) &&
            CHECK(Settings, settings, hang_seconds, 0.1, 1e9) &&
+           CHECK(Settings, settings, drain_seconds, 0, 1e6) &&
+           CHECK(Settings, settings, peer_timeout_seconds, 0.2, 600) &&
            CHECK(Settings, settings, keep_alive_seconds, 0.01, 3600) &&
            CHECK(Settings, settings, body_budget_bytes,
                  (double)berth_v1_Settings_max_body_bytes(settings), 0x1p40);

@@ -1,0 +1,29 @@
+/* This machine's membership of a grid and its named API keys, as stored under BERTH_HOME. Commands
+ * change the files, and a running node notices. A Trust belongs to one thread. */
+#pragma once
+
+#include "base/schema.h"
+
+#include <berth/v1/trust.upb.h>
+
+typedef struct Trust Trust;
+
+/* Fails if a file is damaged, or from a newer Berth. */
+Trust *trust_open(berth_error *error);
+void trust_close(Trust *trust);
+
+/* Reads the files again if they have changed, which takes a few stat() calls to find out. A faulty
+ * one is logged, and what was known stays. */
+void trust_refresh(Trust *trust);
+/* Goes up with each change, after which the results of the three below are no longer good. */
+uint64_t trust_revision(const Trust *trust);
+
+/* All three are NULL or empty outside a grid. The roster's signature has been checked. */
+const berth_v1_Identity *trust_identity(const Trust *trust);
+const berth_v1_Roster *trust_roster(const Trust *trust);
+berth_bytes trust_signed_roster(const Trust *trust);
+
+/* Takes and stores another node's roster, if it is the authority's and newer. Returns whether. */
+bool trust_adopt(Trust *trust, berth_bytes signed_roster);
+
+bool roster_has_removed(const berth_v1_Roster *roster, upb_StringView member_id);
