@@ -2,10 +2,9 @@
  *
  * A model is a text file of "name number" lines; see Script. "generate" counts: "0 1 2 ", up to
  * max_tokens. "echo" sends back each Input. The build makes variants with other descriptors. */
-#include <berth/codec.h>
-#include <stdio.h>
+#include "script.h"
+
 #include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 #ifndef NAME
@@ -22,6 +21,8 @@
 #endif
 
 enum { USUAL_TOKENS = 8 };
+
+static const char *const KINDS[] = {"generate", "echo", NULL};
 
 typedef struct berth_engine_model {
     long load_ms;
@@ -60,43 +61,25 @@ static void check(const berth_host *host, berth_bytes request, berth_reply *repl
 #endif
 }
 
-#define READ(field) \
-    script->field = \
-        strcmp(name, #field) == 0 ? strtol(line + strlen(name) + 1, NULL, 10) : script->field
-
-static bool read_script(berth_bytes bytes, Script *script, berth_reply *reply)
+static bool read_script(berth_bytes spec, Script *script, berth_reply *reply)
 {
-    upb_Arena *arena = upb_Arena_New();
-    size_t count = 0;
-    const berth_v1_ModelFile *const *files = berth_model_files(
-        berth_v1_ModelSpec_model(BERTH_DECODE(ModelSpec, bytes, arena)), &count, arena);
-    FILE *file = fopen(berth_text_copy(arena, berth_v1_ModelFile_path(files[0])).data, "r");
-    upb_Arena_Free(arena);
     *script = (Script){.parallel = 4};
-    if (!file) {
-        berth_error error;
-        BERTH_FAIL(&error, BAD_MODEL, "the script cannot be read");
-        berth_reply_error(reply, &error);
-        return false;
-    }
-    for (char line[128]; fgets(line, sizeof line, file);) {
-        const char *name = line;
-        line[strcspn(line, " ")] = '\0';
-        READ(load_ms);
-        READ(first_token_ms);
-        READ(token_ms);
-        READ(token_bytes);
-        READ(parallel);
-        READ(memory_bytes);
-        READ(crash_in_inspect);
-        READ(crash_in_load);
-        READ(crash_at_token);
-        READ(ignores_credit);
-        READ(ignores_cancel);
-        READ(emits_bad_text);
-    }
-    fclose(file);
-    return true;
+    const ScriptField fields[] = {
+        SCRIPT_FIELD(script, load_ms),
+        SCRIPT_FIELD(script, first_token_ms),
+        SCRIPT_FIELD(script, token_ms),
+        SCRIPT_FIELD(script, token_bytes),
+        SCRIPT_FIELD(script, parallel),
+        SCRIPT_FIELD(script, memory_bytes),
+        SCRIPT_FIELD(script, crash_in_inspect),
+        SCRIPT_FIELD(script, crash_in_load),
+        SCRIPT_FIELD(script, crash_at_token),
+        SCRIPT_FIELD(script, ignores_credit),
+        SCRIPT_FIELD(script, ignores_cancel),
+        SCRIPT_FIELD(script, emits_bad_text),
+        {0},
+    };
+    return script_read(spec, fields, reply);
 }
 
 static void inspect(berth_bytes spec, berth_reply *reply)
@@ -108,13 +91,7 @@ static void inspect(berth_bytes spec, berth_reply *reply)
     if (script.crash_in_inspect) {
         abort();
     }
-    upb_Arena *arena = upb_Arena_New();
-    berth_v1_Reply *result = berth_v1_Reply_new(arena);
-    berth_v1_ModelInfo *info = berth_v1_Reply_mutable_info(result, arena);
-    berth_v1_ModelInfo_add_kinds(info, berth_text("generate"), arena);
-    berth_v1_ModelInfo_add_kinds(info, berth_text("echo"), arena);
-    berth_reply_with(reply, result, arena);
-    upb_Arena_Free(arena);
+    script_reply_info(reply, KINDS, 0);
 }
 
 static void plan(berth_bytes spec, berth_reply *reply)
@@ -123,21 +100,7 @@ static void plan(berth_bytes spec, berth_reply *reply)
     if (!read_script(spec, &script, reply)) {
         return;
     }
-    upb_Arena *arena = upb_Arena_New();
-    berth_v1_Reply *result = berth_v1_Reply_new(arena);
-    if (script.memory_bytes) {
-        berth_v1_MemoryPlan *memory = berth_v1_Reply_mutable_plan(result, arena);
-        berth_v1_DeviceMemory *cpu = berth_v1_MemoryPlan_add_devices(memory, arena);
-        berth_v1_MemoryPlan_set_parallel(memory, (uint32_t)script.parallel);
-        berth_v1_DeviceMemory_set_device(cpu, berth_text("cpu"));
-        berth_v1_DeviceMemory_set_weights_bytes(cpu, script.memory_bytes);
-        berth_v1_DeviceMemory_set_unseen_bytes(cpu, script.memory_bytes); /* It takes none. */
-    } else {
-        berth_v1_Error_set_code(berth_v1_Reply_mutable_error(result, arena),
-                                berth_v1_ERROR_CODE_UNSUPPORTED);
-    }
-    berth_reply_with(reply, result, arena);
-    upb_Arena_Free(arena);
+    script_reply_plan(reply, script.memory_bytes, script.parallel);
 }
 
 static Script *load(berth_bytes spec, berth_reply *reply)
@@ -151,12 +114,7 @@ static Script *load(berth_bytes spec, berth_reply *reply)
     if (script->crash_in_load) {
         abort();
     }
-    upb_Arena *arena = upb_Arena_New();
-    berth_v1_Reply *result = berth_v1_Reply_new(arena);
-    berth_v1_LoadedModel_set_parallel(berth_v1_Reply_mutable_loaded(result, arena),
-                                      (uint32_t)script->parallel);
-    berth_reply_with(reply, result, arena);
-    upb_Arena_Free(arena);
+    script_reply_loaded(reply, 0, script->parallel);
     return script;
 }
 
@@ -305,7 +263,7 @@ static const berth_engine ENGINE = {
     .name = NAME,
     .version = "1",
     .priority = PRIORITY,
-    .kinds = (const char *const[]){"generate", "echo", NULL},
+    .kinds = KINDS,
     .runtimes = (const char *const[]){RUNTIMES, NULL},
     .native_formats = (const char *const[]){"puppet", NULL},
     .readable_formats = (const char *const[]){"gguf", NULL},

@@ -80,7 +80,15 @@ class Cli:
 
     def add_puppet(self, name, **script):
         """A model for tests/engines/puppet.c, which lists what a script can say."""
-        path = self.models / f"{name}.puppet"
+        return self.add_script(f"{name}.puppet", script)
+
+    def add_pacer(self, name, **script):
+        """A model for tests/engines/pacer, whose pace.h lists what a script can say. Serve it
+        with `--plugins` and `plugin("pacer")`."""
+        return self.add_script(f"{name}.pacer", script)
+
+    def add_script(self, file_name, script):
+        path = self.models / file_name
         path.write_text("".join(f"{key} {int(value)}\n" for key, value in script.items()))
         return path
 
