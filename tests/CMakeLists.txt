@@ -15,6 +15,7 @@ endfunction()
 
 add_subdirectory(hardware)
 berth_unit_test(catalog berth_model)
+berth_unit_test(digests berth_model)
 add_subdirectory(engines)
 berth_unit_test(abi berth_plugin)
 berth_unit_test(route berth_route)

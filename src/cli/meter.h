@@ -1,7 +1,7 @@
 /* Progress on standard error: one line that is redrawn on a terminal, and plain lines elsewhere. */
 #pragma once
 
-#include "pull/progress.h"
+#include "base/progress.h"
 
 #include <stdbool.h>
 

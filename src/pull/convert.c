@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "base/install.h"
+#include "model/checksum.h"
 #include "model/file_name.h"
-#include "pull/checksum.h"
 #include "pull/download.h"
 #include "pull/host.h"
 

@@ -1,8 +1,8 @@
 #include "pull/download.h"
 
 #include "base/text.h"
+#include "model/checksum.h"
 #include "model/store.h"
-#include "pull/checksum.h"
 #include "pull/host.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* What a pull needs from the operating system. */
 #pragma once
 
-#include "pull/progress.h"
+#include "base/progress.h"
 
 #include <berth/codec.h>
 

@@ -1,7 +1,7 @@
 /* GET requests that follow redirects, and try again after a passing fault. */
 #pragma once
 
-#include "pull/progress.h"
+#include "base/progress.h"
 
 #include <berth/codec.h>
 

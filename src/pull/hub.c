@@ -1,7 +1,7 @@
 #include "pull/hub.h"
 
+#include "model/checksum.h"
 #include "model/store.h"
-#include "pull/checksum.h"
 #include "pull/host.h"
 
 #include <json.h>

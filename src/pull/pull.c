@@ -1,7 +1,7 @@
 #include "pull/pull.h"
 
+#include "model/checksum.h"
 #include "model/names.h"
-#include "pull/checksum.h"
 #include "pull/convert.h"
 #include "pull/download.h"
 #include "pull/host.h"

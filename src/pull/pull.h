@@ -2,7 +2,7 @@
  * threads and processes that do the same. */
 #pragma once
 
-#include "pull/progress.h"
+#include "base/progress.h"
 
 #include <berth/codec.h>
 

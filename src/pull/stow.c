@@ -1,6 +1,6 @@
 #include "pull/stow.h"
 
-#include "pull/checksum.h"
+#include "model/checksum.h"
 #include "pull/host.h"
 
 #include <fnmatch.h>
@@ -33,30 +33,30 @@ static bool remove_old_sets(const StorePlace *place, const char *current, upb_Ar
 bool stow_model(const StorePlace *place, const List *files, berth_v1_HubSource *source,
                 upb_Arena *arena, berth_error *error)
 {
-    const char *hashes = "";
-    for (size_t i = 0; i < files->count; i++) {
-        hashes =
-            berth_text_format(arena, "%s%s\n", hashes, ((NewFile *)files->items[i])->sha256).data;
-    }
-    const char *digest = checksum_text(hashes, arena);
-    const char *set = berth_text_copy(arena, (upb_StringView){digest, SET_NAME_DIGITS}).data;
-
     berth_v1_Model *model = berth_v1_Model_new(arena);
     berth_v1_Model_set_name(model, berth_text(place->name));
     berth_v1_Model_set_format(model, berth_text("gguf"));
-    berth_v1_Model_set_digest(model, berth_text_format(arena, "sha256:%s", digest));
     berth_v1_ModelSource_set_hub(berth_v1_Model_mutable_source(model, arena), source);
-
-    bool ok = folder_make(path_join(arena, place->folder, set), error);
-    for (size_t i = 0; ok && i < files->count; i++) {
+    for (size_t i = 0; i < files->count; i++) {
         const NewFile *new_file = files->items[i];
-        const char *relative = path_join(arena, set, new_file->name);
         berth_v1_ModelFile *file = berth_v1_ModelFile_new(arena);
-        berth_v1_ModelFile_set_path(file, berth_text(relative));
         berth_v1_ModelFile_set_role(file, new_file->role);
         berth_v1_ModelFile_set_size_bytes(file, file_status(new_file->path).size);
         berth_v1_ModelFile_set_sha256(file, berth_text(new_file->sha256));
         model_add_file(model, file, arena);
+    }
+    upb_StringView digest = checksum_model(model, arena);
+    berth_v1_Model_set_digest(model, digest);
+    const char *set =
+        berth_text_format(arena, "%.*s", SET_NAME_DIGITS, digest.data + strlen(DIGEST_PREFIX)).data;
+
+    size_t count = 0;
+    const berth_v1_ModelFile *const *stored = berth_model_files(model, &count, arena);
+    bool ok = folder_make(path_join(arena, place->folder, set), error);
+    for (size_t i = 0; ok && i < count; i++) {
+        const NewFile *new_file = files->items[i];
+        const char *relative = path_join(arena, set, new_file->name);
+        berth_v1_ModelFile_set_path((berth_v1_ModelFile *)stored[i], berth_text(relative));
         /* Not moved: until the manifest is written, the work folder must keep its own. */
         ok = file_share(new_file->path, path_join(arena, place->folder, relative), error);
     }
