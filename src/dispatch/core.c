@@ -143,7 +143,8 @@ Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, berth_error *er
         const upb_StringView *folders = berth_v1_Settings_model_folders(core->settings, &count);
         core->catalog = catalog_open(folders, count, error);
     }
-    if (!core->catalog || !load_engines(core, error)) {
+    core->trust = core->catalog ? trust_open(error) : NULL;
+    if (!core->trust || !load_engines(core, error)) {
         core_close(core);
         return NULL;
     }
@@ -178,6 +179,7 @@ void core_close(Core *core)
     if (core->settings_arena) {
         upb_Arena_Free(core->settings_arena);
     }
+    trust_close(core->trust);
     registry_clear(&core->registry);
     upb_Arena_Free(core->arena);
     free(core);

@@ -6,6 +6,7 @@
 #include "model/catalog.h"
 #include "node/node.h"
 #include "plugin/loader.h"
+#include "trust/trust.h"
 
 typedef struct {
     uv_loop_t *loop;
@@ -13,6 +14,7 @@ typedef struct {
     Registry registry;
     Loader loader;
     Catalog *catalog;
+    Trust *trust;
     Bus *bus;
     Node *node;
 

@@ -26,4 +26,9 @@ berth_bytes trust_signed_roster(const Trust *trust);
 /* Takes and stores another node's roster, if it is the authority's and newer. Returns whether. */
 bool trust_adopt(Trust *trust, berth_bytes signed_roster);
 
+/* Whether every caller needs an API key. */
+bool trust_requires_key(const Trust *trust);
+/* The named key, the grid's or this machine's, with that hash. Good until the next change. */
+const berth_v1_ApiKey *trust_find_key(const Trust *trust, const char *sha256);
+
 bool roster_has_removed(const berth_v1_Roster *roster, upb_StringView member_id);
