@@ -20,7 +20,7 @@ void daemon_advertise(const char *url, const char *key)
                    ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)
                    : -1;
     if (file < 0 || fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 ||
-        ftruncate(file, 0) != 0 || dprintf(file, "%s\n%s\n", url, key ? key : "") < 0) {
+        ftruncate(file, 0) != 0 || dprintf(file, "%s\n%s\n", url, key) < 0) {
         log_warning("commands will not find this daemon: %s is another's, or cannot be written",
                     path);
     }

@@ -13,7 +13,7 @@ void daemon_advertise(const char *url, const char *key);
 
 typedef struct {
     const char *url;
-    const char *key; /* Empty if it needs none. */
+    const char *key;
 } Daemon;
 
 bool daemon_find(Daemon *daemon, upb_Arena *arena);

@@ -28,8 +28,8 @@ static void print_example(Core *core, const Server *server, upb_Arena *arena)
     print_line(
         "  curl %s/v1/chat/completions%s -d '{\"model\": %s, \"messages\": [{\"role\": \"user\", "
         "\"content\": \"What is the capital of France?\"}]}'",
-        server_local_url(server), server_key(server) ? " -H 'Authorization: Bearer KEY'" : "",
-        quoted.data);
+        server_local_url(server),
+        server_requires_key(server) ? " -H 'Authorization: Bearer KEY'" : "", quoted.data);
     berth_buffer_free(&quoted);
     berth_buffer_free(&name);
     list_free(&models);
@@ -42,6 +42,9 @@ static void announce(Core *core, const Server *server, upb_Arena *arena)
     }
     if (server_key_is_generated(server)) {
         print_line("Other machines can reach it, so it needs this API key: %s", server_key(server));
+    }
+    if (trust_requires_key(core->trust)) {
+        puts("Every request needs an API key; 'berth key ls' lists the named ones.");
     }
     print_example(core, server, arena);
     puts("");
@@ -78,7 +81,7 @@ static bool run(Invocation *invocation)
             uv_signal_init(loop, &signals[i]);
             uv_signal_start(&signals[i], on_signal, i ? SIGTERM : SIGINT);
         }
-        daemon_advertise(server_local_url(server), server_key(server));
+        daemon_advertise(server_local_url(server), server_command_key(server));
         announce(core, server, invocation->arena);
         core_start_preloading(core);
         serve_until_signal(loop, signals);

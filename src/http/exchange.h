@@ -22,8 +22,10 @@ Core *exchange_core(const Exchange *exchange);
 upb_Arena *exchange_arena(const Exchange *exchange);
 /* What a '*' matched, decoded. */
 const char *exchange_rest_of_path(const Exchange *exchange);
-/* Names whoever sent the request, for prompt caches and fair queues. */
+/* Names the request's key, alike on every node, for prompt caches and fair queues. "" for none. */
 const char *exchange_caller(const Exchange *exchange);
+/* Fails with `forbidden` if keys are required and this one is no admin's. */
+bool exchange_check_admin(const Exchange *exchange, const char *deed, berth_error *error);
 const char *exchange_header(const Exchange *exchange, const char *name);
 /* Stops at the first call that returns false, and is false then. */
 bool exchange_each_parameter(const Exchange *exchange,

@@ -3,25 +3,18 @@
 #include "http/server_private.h"
 
 #include "base/text.h"
+#include "trust/keys.h"
+#include "trust/secret.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-enum { KEY_BYTES = 24 };
+enum { CALLER_DIGITS = 32 };
 
 static bool generate_key(const char *path, berth_buffer *key, upb_Arena *arena, berth_error *error)
 {
-    uint8_t secret[KEY_BYTES];
-    int status = uv_random(NULL, NULL, secret, sizeof secret, 0, NULL);
-    if (status != 0) {
-        return BERTH_FAIL(error, IO, "cannot make an API key: %s", uv_strerror(status));
-    }
-    berth_buffer_add_text(key, "berth-");
-    for (size_t i = 0; i < sizeof secret; i++) {
-        berth_buffer_format(key, "%02x", secret[i]);
-    }
-    berth_buffer_add_text(key, "\n");
+    berth_buffer_format(key, "%s\n", keys_generate(arena));
     return folder_make(berth_home(arena), error) &&
            file_replace(path, berth_buffer_bytes(key), error);
 }
@@ -29,6 +22,7 @@ static bool generate_key(const char *path, berth_buffer *key, upb_Arena *arena, 
 bool guard_choose_key(Server *server, bool is_exposed, berth_error *error)
 {
     upb_Arena *arena = server->arena;
+    server->run_secret = keys_generate(arena);
     upb_StringView chosen = berth_v1_Settings_api_key(server->core->settings);
     if (berth_v1_Settings_has_api_key(server->core->settings)) {
         server->key = berth_text_copy(arena, chosen).data;
@@ -52,26 +46,57 @@ bool guard_choose_key(Server *server, bool is_exposed, berth_error *error)
     return ok;
 }
 
-/* The time that it takes tells nothing of where the two differ. */
-static bool is_key(const char *given, const char *key)
+bool server_requires_key(const Server *server)
 {
-    size_t size = strlen(key);
-    volatile unsigned difference = 0;
-    if (!given || strlen(given) != size) {
-        return false;
-    }
-    for (size_t i = 0; i < size; i++) {
-        difference |= (unsigned)(given[i] ^ key[i]);
-    }
-    return difference == 0;
+    return server->key || trust_requires_key(server->core->trust);
 }
 
-static bool has_key(const Exchange *exchange)
+/* The same on every node, and neither the key nor its stored hash can be had from it. */
+static const char *name_caller(const Hex *hash, upb_Arena *arena)
 {
-    const char *key = exchange->server->key;
+    Hex name = secret_sha256(berth_text_format(arena, "berth caller\n%s", hash->text));
+    return berth_text_format(arena, "%.*s", CALLER_DIGITS, name.text).data;
+}
+
+/* If the key is valid, it notes who the caller is. */
+static bool accept_key(Exchange *exchange, const char *given)
+{
+    const Server *server = exchange->server;
+    if (!given || !server_requires_key(server)) {
+        return false;
+    }
+    /* Commands keep the caller that they have with no keys, since this changes with each run. */
+    if (secret_is(berth_text(server->run_secret), given)) {
+        exchange->is_admin = true;
+        return true;
+    }
+    Hex hash = secret_sha256(berth_text(given));
+    bool is_owner = server->key && secret_is(berth_text(server->key), given);
+    const berth_v1_ApiKey *named = trust_find_key(server->core->trust, hash.text);
+    if (!is_owner && !named) {
+        return false;
+    }
+    exchange->is_admin = is_owner || berth_v1_ApiKey_admin(named);
+    exchange->caller = name_caller(&hash, exchange->arena);
+    return true;
+}
+
+static bool identify(Exchange *exchange)
+{
+    trust_refresh(exchange->server->core->trust);
+    exchange->caller = "";
+    exchange->is_admin = !server_requires_key(exchange->server);
     const char *header = exchange_header(exchange, "Authorization");
     const char *bearer = header && strncasecmp(header, "Bearer ", 7) == 0 ? header + 7 : NULL;
-    return key && (is_key(bearer, key) || is_key(exchange_header(exchange, "X-Api-Key"), key));
+    return accept_key(exchange, bearer) ||
+           accept_key(exchange, exchange_header(exchange, "X-Api-Key"));
+}
+
+bool exchange_check_admin(const Exchange *exchange, const char *deed, berth_error *error)
+{
+    return exchange->is_admin ||
+           BERTH_FAIL(error, FORBIDDEN,
+                      "only an admin key may %s; 'berth key add NAME --admin' makes one", deed);
 }
 
 typedef struct {
@@ -169,9 +194,10 @@ bool guard_admit(Exchange *exchange, bool needs_key, bool is_preflight, berth_er
 {
     const char *host = exchange_header(exchange, "Host");
     const char *origin = exchange_header(exchange, "Origin");
-    bool keyed = has_key(exchange);
+    bool keyed = identify(exchange);
+    bool is_guarded = server_requires_key(exchange->server);
     /* A browser asks its question before it sends the key. */
-    bool trusted = keyed || (is_preflight && exchange->server->key);
+    bool trusted = keyed || (is_preflight && is_guarded);
     if (!trusted && host && !is_allowed_host(exchange, host)) {
         return BERTH_FAIL(error, FORBIDDEN,
                           "'%s' is not a name of this machine; allow it with --allow-host %s", host,
@@ -188,8 +214,7 @@ bool guard_admit(Exchange *exchange, bool needs_key, bool is_preflight, berth_er
         exchange_set_header(exchange, "Access-Control-Expose-Headers", berth_text("*"));
         exchange_set_header(exchange, "Vary", berth_text("Origin"));
     }
-    exchange->caller = keyed ? "owner" : "";
-    return keyed || !needs_key || !exchange->server->key ||
+    return keyed || !needs_key || !is_guarded ||
            BERTH_FAIL(error, INVALID_API_KEY,
                       "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'");
 }

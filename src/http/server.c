@@ -182,6 +182,11 @@ bool server_key_is_generated(const Server *server)
     return server->key_is_generated;
 }
 
+const char *server_command_key(const Server *server)
+{
+    return server->key ? server->key : server->run_secret;
+}
+
 void server_stop_listening(Server *server)
 {
     for (size_t i = 0; i < server->listeners.count; i++) {

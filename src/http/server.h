@@ -12,10 +12,14 @@ Server *server_open(Core *core, berth_error *error);
 const char *server_url(const Server *server, size_t index);
 /* The first address, in a form that this machine can connect to. */
 const char *server_local_url(const Server *server);
-/* NULL if none is needed. */
+/* Whether requests need a key: the owner's, or a named one. */
+bool server_requires_key(const Server *server);
+/* The owner's key. NULL if there is none. */
 const char *server_key(const Server *server);
 /* Whether Berth made that key itself. */
 bool server_key_is_generated(const Server *server);
+/* What commands on this machine send: the owner's key, or else one that lasts for this run. */
+const char *server_command_key(const Server *server);
 
 /* Takes no more connections. Those that are open go on. */
 void server_stop_listening(Server *server);

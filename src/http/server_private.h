@@ -22,8 +22,9 @@ struct Server {
     upb_Arena *arena;
     List listeners;
     Deferred *pump;
-    const char *key;
+    const char *key; /* The owner's. */
     bool key_is_generated;
+    const char *run_secret; /* An admin key for commands, since named keys can come at any time. */
     size_t connections;
     size_t buffered_bytes;
     List exchanges;
@@ -38,6 +39,7 @@ struct Exchange {
     const Route *route;
     const char *rest_of_path;
     const char *caller;
+    bool is_admin;
 
     berth_buffer body;
     size_t received;

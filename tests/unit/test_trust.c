@@ -1,6 +1,8 @@
 #include "base/files.h"
+#include "trust/keys.h"
 #include "trust/membership.h"
 #include "trust/roster.h"
+#include "trust/secret.h"
 
 #include <cmocka.h>
 #include <openssl/pem.h>
@@ -418,6 +420,98 @@ static void what_a_crash_left_is_no_membership(void **state)
     assert_false(file_status(at_home("grid/contacts.json")).exists);
 }
 
+static const char *add_key(const char *name)
+{
+    const char *key = keys_add(name, false, arena, &error);
+    assert_done(key);
+    return key;
+}
+
+static bool accepts(const char *key)
+{
+    Trust *trust = opened();
+    bool found = trust_find_key(trust, secret_sha256(berth_text(key)).text);
+    trust_close(trust);
+    return found;
+}
+
+static bool requires_key(void)
+{
+    return berth_v1_KeyList_keys_required(keys_list(arena, &error));
+}
+
+/* Carries desk's roster to laptop, and ends there. */
+static void spread(void)
+{
+    on("desk");
+    berth_bytes roster = stored_roster();
+    on("laptop");
+    Trust *trust = opened();
+    assert_true(trust_adopt(trust, roster));
+    trust_close(trust);
+}
+
+static void keys_travel_with_the_roster_and_change_only_at_the_authority(void **state)
+{
+    const char *early = add_key("early");
+    make_pair();
+    assert_false(file_status(at_home("keys.json")).exists);
+    const char *late = add_key("late");
+    spread();
+    assert_true(accepts(early) && accepts(late));
+    assert_refused(keys_add("mine", false, arena, &error), "only 'desk'");
+    assert_refused(keys_remove("late", &error), "only 'desk'");
+    assert_refused(keys_remove_all(&error), "only 'desk'");
+
+    on("desk");
+    assert_done(keys_remove("early", &error) && keys_remove("late", &error));
+    spread();
+    assert_false(accepts(early) || accepts(late));
+    assert_true(requires_key());
+    on("desk");
+    assert_done(keys_remove_all(&error));
+    spread();
+    assert_false(requires_key());
+}
+
+static void keys_from_before_joining_stay_with_their_machine(void **state)
+{
+    on("laptop");
+    const char *own = add_key("ann");
+    on("desk");
+    make_pair();
+    assert_false(accepts(own) || requires_key());
+    const char *shared = add_key("ann");
+    spread();
+    assert_true(accepts(own) && accepts(shared));
+    const berth_v1_ListedKey *const *keys = berth_v1_KeyList_keys(keys_list(arena, &error), NULL);
+    assert_true(!berth_v1_ListedKey_local(keys[0]) && berth_v1_ListedKey_local(keys[1]));
+    assert_done(keys_remove("ann", &error));
+    assert_true(!accepts(own) && accepts(shared));
+}
+
+static void leaving_opens_no_server(void **state)
+{
+    make_pair();
+    const char *key = add_key("ann");
+    spread();
+    assert_done(membership_leave(false, &error));
+    assert_true(requires_key() && !accepts(key));
+    on("desk");
+    assert_done(membership_leave(true, &error));
+    assert_true(requires_key() && accepts(key));
+}
+
+static void a_key_that_a_crash_left_in_both_places_is_revoked_in_both(void **state)
+{
+    const char *key = add_key("ann");
+    const char *file = read_text(at_home("keys.json"));
+    assert_done(membership_found("desk", &error));
+    write_text(at_home("keys.json"), file);
+    assert_done(keys_remove("ann", &error));
+    assert_false(accepts(key));
+}
+
 enum { PROCESSES = 6, INVITES_EACH = 4 };
 
 /* Returns in how many of the processes it succeeded. */
@@ -501,6 +595,10 @@ int main(void)
         TEST(damaged_and_newer_files_are_refused),
         TEST(the_authority_leaves_others_behind_only_by_force),
         TEST(what_a_crash_left_is_no_membership),
+        TEST(keys_travel_with_the_roster_and_change_only_at_the_authority),
+        TEST(keys_from_before_joining_stay_with_their_machine),
+        TEST(leaving_opens_no_server),
+        TEST(a_key_that_a_crash_left_in_both_places_is_revoked_in_both),
         TEST(commands_at_once_lose_nothing),
         TEST(adoptions_at_once_leave_the_newest),
     };

@@ -74,7 +74,9 @@ static void ask(Exchange *exchange, const berth_v1_Query *query, AnswerWriter wr
         berth_v1_ModelSettings_adapters(settings, &paths);
     }
     berth_error error;
-    if (paths) {
+    if (berth_v1_Query_has_stop(query) && !exchange_check_admin(exchange, "stop models", &error)) {
+        exchange_fail(exchange, &error);
+    } else if (paths) {
         BERTH_FAIL(&error, INVALID_REQUEST, "'adapters' names files, so it belongs in config.yaml");
         exchange_fail(exchange, &error);
     } else if (fit && (berth_v1_FitQuery_has_files(fit) || berth_v1_FitQuery_has_hardware(fit))) {
