@@ -19,7 +19,7 @@ def on_the_cpu(berth):
 
 
 def test_every_command_has_help(berth):
-    commands = re.findall(r"^  (\w+(?: check)?) ", berth("--help").stdout, re.MULTILINE)
+    commands = re.findall(r"^  (\w+(?: [a-z]+)?) ", berth("--help").stdout, re.MULTILINE)
     assert {"serve", "run", "pull", "ls", "rm", "ps", "engine check"} <= set(commands)
     for command in commands:
         assert f"Usage: berth {command}" in berth(*command.split(), "--help").stdout
