@@ -10,7 +10,7 @@ buf format --diff --exit-code idl
 buf lint idl
 
 # A folder of src/ includes only the layers before it, and an engine includes none.
-layers="$(sed -n 's/^berth_layer(\([a-z]*\).*/\1/p' src/CMakeLists.txt) worker cli"
+layers="$(sed -n 's/^berth_layer(\([a-z]*\).*/\1/p' src/CMakeLists.txt) mesh worker cli"
 earlier="codec engines examples"
 for layer in $layers; do
     for folder in $earlier; do

@@ -1,4 +1,5 @@
 import pytest
+from grid import Grid
 from harness import Cli
 
 
@@ -15,3 +16,10 @@ def shared_berth(tmp_path_factory):
     cli = Cli(tmp_path_factory.mktemp("shared"))
     yield cli
     cli.close()
+
+
+@pytest.fixture
+def grid(tmp_path):
+    machines = Grid(tmp_path)
+    yield machines
+    machines.close()

@@ -69,7 +69,8 @@ typedef enum berth_read_result {
 BERTH_EXPORT berth_read_result berth_read(berth_stream *stream, int timeout_ms,
                                           berth_bytes *message);
 
-/* Sends a berth.v1.Input, in the stream's encoding. */
+/* Sends a berth.v1.Input, in the stream's encoding. It waits while 4 MiB of earlier input are still
+ * on their way to the engine. A handler cannot wait, and from 16 MiB on its stream fails. */
 BERTH_EXPORT bool berth_send(berth_stream *stream, berth_bytes input, berth_error *error);
 
 BERTH_EXPORT void berth_resume(berth_stream *stream);

@@ -3,6 +3,7 @@
 #include "base/fields.h"
 #include "base/files.h"
 #include "base/sampling.h"
+#include "base/sockets.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -166,24 +167,22 @@ static bool check(const berth_v1_Settings *settings, upb_Arena *arena, berth_err
                  (double)berth_v1_Settings_max_body_bytes(settings), 0x1p40);
 }
 
-berth_v1_Settings *settings_load(const berth_v1_Settings *flags, upb_Arena *arena,
-                                 berth_error *error)
+berth_v1_Settings *settings_load(const berth_v1_Settings *flags, const berth_v1_Settings *defaults,
+                                 upb_Arena *arena, berth_error *error)
 {
     const upb_MessageDef *type = schema_message("Settings");
     berth_v1_Settings *settings = berth_v1_Settings_new(arena);
     berth_v1_Settings *file = berth_v1_Settings_new(arena);
     berth_v1_Settings *variables = berth_v1_Settings_new(arena);
-    berth_bytes defaults = {DEFAULTS, strlen(DEFAULTS)};
-    if (!fields_from_yaml(UPB_UPCAST(settings), type, defaults, field_for, arena, error) ||
+    berth_bytes usual = {DEFAULTS, strlen(DEFAULTS)};
+    if (!fields_from_yaml(UPB_UPCAST(settings), type, usual, field_for, arena, error) ||
         !read_file(file, arena, error) || !read_variables(variables, arena, error)) {
         return NULL;
     }
-    char host[UV_MAXHOSTNAMESIZE] = "localhost";
-    size_t size = sizeof host;
-    uv_os_gethostname(host, &size);
-    berth_v1_Settings_set_name(settings, berth_text_mend(arena, berth_text(host)));
+    berth_v1_Settings_set_name(settings, berth_text(machine_name(arena)));
 
-    const berth_v1_Settings *layers[] = {file, variables, BERTH_CLONE(Settings, flags, arena)};
+    const berth_v1_Settings *layers[] = {BERTH_CLONE(Settings, defaults, arena), file, variables,
+                                         BERTH_CLONE(Settings, flags, arena)};
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         fields_overlay(UPB_UPCAST(settings), UPB_UPCAST(layers[i]), type, arena);
     }

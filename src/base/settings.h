@@ -10,9 +10,10 @@ bool settings_set_flag(berth_v1_Settings *flags, const char *name, const char *v
 /* Where config.yaml is, whether or not it exists. */
 const char *settings_path(upb_Arena *arena);
 
-/* Merges all four sources. `flags` may be NULL. Every field that has a default is set. */
-berth_v1_Settings *settings_load(const berth_v1_Settings *flags, upb_Arena *arena,
-                                 berth_error *error);
+/* Merges all four sources, with the caller's own `defaults` over the usual ones. Those and `flags`
+ * may be NULL. Every field that has a default is set. */
+berth_v1_Settings *settings_load(const berth_v1_Settings *flags, const berth_v1_Settings *defaults,
+                                 upb_Arena *arena, berth_error *error);
 
 /* Fails with the first value that is out of its range. */
 bool settings_check_model(const berth_v1_ModelSettings *model, berth_error *error);

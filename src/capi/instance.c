@@ -115,7 +115,7 @@ berth *berth_create(const char *settings, berth_error *error)
     upb_Arena *arena = upb_Arena_New();
     const berth_v1_Settings *flags =
         FROM_JSON(Settings, berth_text(settings ? settings : "{}"), arena, error);
-    self->core = flags ? core_open(&self->loop, flags, error) : NULL;
+    self->core = flags ? core_open(&self->loop, flags, CORE_EMBEDDED, error) : NULL;
     upb_Arena_Free(arena);
     if (!self->core) {
         uv_loop_close(&self->loop);

@@ -181,13 +181,17 @@ berth_read_result berth_read(berth_stream *stream, int timeout_ms, berth_bytes *
 typedef struct {
     berth_stream *stream;
     berth_bytes input;
+    bool can_wait;
+    bool must_wait;
 } Sending;
 
 static void send_input(void *argument)
 {
     Sending *sending = argument;
-    if (sending->stream->call) {
-        call_send(sending->stream->call, sending->input);
+    Call *call = sending->stream->call;
+    sending->must_wait = call && sending->can_wait && call_backlog(call) >= INPUT_WINDOW;
+    if (call && !sending->must_wait) {
+        call_send(call, sending->input);
     }
 }
 
@@ -196,8 +200,13 @@ bool berth_send(berth_stream *stream, berth_bytes input, berth_error *error)
     upb_Arena *arena = upb_Arena_New();
     const berth_v1_Input *message = message_decode("Input", stream->encoding, input, arena, error);
     if (message) {
-        instance_run(stream->owner, send_input,
-                     &(Sending){stream, BERTH_ENCODE(Input, message, arena)});
+        berth_error ignored;
+        Sending sending = {stream, BERTH_ENCODE(Input, message, arena),
+                           instance_can_wait(stream->owner, &ignored)};
+        for (instance_run(stream->owner, send_input, &sending); sending.must_wait;
+             instance_run(stream->owner, send_input, &sending)) {
+            uv_sleep(1);
+        }
     }
     upb_Arena_Free(arena);
     return message != NULL;

@@ -25,6 +25,7 @@ typedef struct {
     /* Returns false with `invocation->error` set, to have that printed and exit with 1. An empty
      * message prints nothing. */
     bool (*run)(Invocation *invocation);
+    bool uses_grid; /* Even with no daemon, unless the settings say no. */
 } Command;
 
 enum { MOST_FLAGS = 32 };
@@ -50,6 +51,8 @@ bool flag_to_field(Invocation *invocation, const char *name, const char *type, v
     {"device", "auto|gpu|any", "gpu: a GPU or nothing; any: allow degraded runs", true}
 #define FLAG_THREADS {"threads", "N", "CPU threads for a model (default: the cores)", true}
 #define FLAG_CONTEXT {"context", "N", "Tokens in one stream (default: the most that fit)", true}
+#define FLAG_NO_DISCOVERY \
+    {"no-discovery", NULL, "Find nodes by address only: no multicast, no Tailscale", true}
 #define FLAG_JSON {"json", NULL, "Print JSON", false}
 #define FLAG_MODELS \
     {"models", "DIR", "A folder of your own models, used in place (repeatable)", true}

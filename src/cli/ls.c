@@ -2,8 +2,9 @@
 #include "cli/output.h"
 #include "cli/session.h"
 
-static void add_row(Table *table, const berth_v1_Model *model)
+static void add_row(Table *table, const berth_v1_ListedModel *listed, upb_Arena *arena)
 {
+    const berth_v1_Model *model = berth_v1_ListedModel_model(listed);
     const berth_v1_ModelSource *source = berth_v1_Model_source(model);
     const berth_v1_HubSource *hub = source ? berth_v1_ModelSource_hub(source) : NULL;
     table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_Model_name(model)));
@@ -15,6 +16,10 @@ static void add_row(Table *table, const berth_v1_Model *model)
     } else if (hub) {
         table_cell(table, "%.*s %.*s", BERTH_TEXT_ARGS(berth_v1_HubSource_repository(hub)),
                    BERTH_TEXT_ARGS(berth_v1_HubSource_quantization(hub)));
+    } else if (!source) {
+        size_t count = 0;
+        const upb_StringView *nodes = berth_v1_ListedModel_nodes(listed, &count);
+        table_cell(table, "the grid, on %s", join_texts(nodes, count, arena));
     } else {
         table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_ModelSource_folder(source)));
     }
@@ -38,7 +43,7 @@ static bool run(Invocation *invocation)
     } else {
         Table table = table_with((const char *[]){"NAME", "FORMAT", "SIZE", "FROM", NULL});
         for (size_t i = 0; i < count; i++) {
-            add_row(&table, berth_v1_ListedModel_model(models[i]));
+            add_row(&table, models[i], invocation->arena);
         }
         table_print(&table);
     }

@@ -12,7 +12,7 @@
 static void explain_refusal(Invocation *invocation, const char *name, berth_error *error)
 {
     upb_Arena *arena = invocation->arena;
-    berth_v1_Settings *settings = settings_load(invocation->settings, arena, error);
+    berth_v1_Settings *settings = settings_load(invocation->settings, NULL, arena, error);
     size_t count = 0;
     const upb_StringView *folders =
         settings ? berth_v1_Settings_model_folders(settings, &count) : NULL;

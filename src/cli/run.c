@@ -189,4 +189,5 @@ const Command RUN_COMMAND = {
     .summary = "Get one answer, or chat at the terminal",
     .flags = FLAGS,
     .run = run,
+    .uses_grid = true,
 };

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/daemon.h"
 #include "cli/output.h"
+#include "grid/address.h"
 #include "http/json.h"
 #include "http/server.h"
 
@@ -40,6 +41,11 @@ static void announce(Core *core, const Server *server, upb_Arena *arena)
     for (size_t i = 0; server_url(server, i); i++) {
         print_line("Berth is listening on %s", server_url(server, i));
     }
+    if (core->grid) {
+        print_line("It is node '%.*s' of a grid, and takes other nodes on %s",
+                   BERTH_TEXT_ARGS(berth_v1_Settings_name(core->settings)),
+                   grid_address(core->grid));
+    }
     if (server_key_is_generated(server)) {
         print_line("Other machines can reach it, so it needs this API key: %s", server_key(server));
     }
@@ -53,6 +59,7 @@ static void announce(Core *core, const Server *server, upb_Arena *arena)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
+    *(int *)handle->data = number;
     uv_stop(handle->loop);
 }
 
@@ -70,15 +77,17 @@ static bool run(Invocation *invocation)
     log_set_level(BERTH_LOG_INFO);
     berth_v1_Settings_set_workers(invocation->settings, true);
     uv_loop_t *loop = uv_default_loop();
-    Core *core = core_open(loop, invocation->settings, &invocation->error);
+    Core *core = core_open(loop, invocation->settings, CORE_DAEMON, &invocation->error);
     if (!core) {
         return false;
     }
     Server *server = server_open(core, &invocation->error);
     uv_signal_t signals[2];
+    int caught = 0;
     if (server) {
         for (size_t i = 0; i < COUNT_OF(signals); i++) {
             uv_signal_init(loop, &signals[i]);
+            signals[i].data = &caught;
             uv_signal_start(&signals[i], on_signal, i ? SIGTERM : SIGINT);
         }
         daemon_advertise(server_local_url(server), server_command_key(server));
@@ -86,6 +95,9 @@ static bool run(Invocation *invocation)
         core_start_preloading(core);
         serve_until_signal(loop, signals);
         server_stop_listening(server);
+    }
+    if (caught == SIGTERM) {
+        core_drain(core);
     }
     core_stop(core);
     if (server) {
@@ -102,7 +114,10 @@ static const Flag FLAGS[] = {
     {"api-key", "KEY", "Require this key; one is made if others can reach the address", true},
     {"allow-host", "NAME", "Accept this name in Host with no key (repeatable)", true},
     {"allow-origin", "URL", "Let this site's pages call with no key (repeatable)", true},
-    {"name", "NODE", "This node's name (default: the machine's)", true},
+    {"name", "NODE", "This node's name (default: its name in the grid, or the machine's)", true},
+    {"share-cpu", NULL, "Let the grid use models that run on this CPU", true},
+    {"grid-listen", "HOST:PORT", "Where other nodes connect (default " USUAL_GRID_LISTEN ")", true},
+    FLAG_NO_DISCOVERY,
     FLAG_MODELS,
     FLAG_PLUGINS,
     FLAG_DEVICE,
@@ -117,6 +132,8 @@ static const Flag FLAGS[] = {
     {"body-budget-bytes", "SIZE", "All buffered bodies together (default 512MiB)", true},
     {"keep-alive-seconds", "TIME", "Silence before a stream gets a comment (default 10s)", true},
     {"hang-seconds", "TIME", "Kill a worker that does not answer so long (default 5m)", true},
+    {"peer-timeout-seconds", "TIME", "Give up on a node that is silent so long (default 5s)", true},
+    {"drain-seconds", "TIME", "How long SIGTERM waits for open streams (default 30s)", true},
     FLAG_VERBOSE,
     {0},
 };

@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include "base/files.h"
+#include "base/settings.h"
 
 #include <string.h>
 
@@ -19,6 +20,12 @@ static bool embed(Session *session, const char *path)
     /* In workers, so that a file that crashes its engine still gets an error message. */
     berth_v1_Settings *settings = BERTH_CLONE(Settings, invocation->settings, invocation->arena);
     berth_v1_Settings_set_workers(settings, true);
+    if (invocation->command->uses_grid && !path) {
+        berth_error ignored; /* The instance reports it. */
+        const berth_v1_Settings *all = settings_load(settings, NULL, invocation->arena, &ignored);
+        berth_v1_Settings_set_grid(
+            settings, all && (!berth_v1_Settings_has_grid(all) || berth_v1_Settings_grid(all)));
+    }
     berth_buffer json = {0};
     TO_JSON(Settings, settings, &json);
     session->embedded = berth_create(json.data, &invocation->error);

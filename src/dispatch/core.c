@@ -2,11 +2,16 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "dispatch/call.h"
+#include "dispatch/member.h"
+#include "dispatch/offers.h"
 #include "dispatch/place.h"
+#include "grid/address.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-enum { SETTINGS_CHECK_MS = 2000 };
+enum { FILE_CHECK_MS = 1000, WAIT_STEP_MS = 2, STOP_PATIENCE_SECONDS = 1 };
 
 static void tick_bus(void *owner)
 {
@@ -43,11 +48,33 @@ static void preload(Core *core)
     upb_Arena_Free(arena);
 }
 
+static berth_v1_Settings *own_defaults(const Core *core, upb_Arena *arena)
+{
+    berth_v1_Settings *defaults = berth_v1_Settings_new(arena);
+    const berth_v1_Identity *identity = trust_identity(core->trust);
+    if (identity) {
+        berth_v1_Settings_set_name(defaults,
+                                   berth_v1_Member_name(berth_v1_Identity_member(identity)));
+    }
+    if (core->role == CORE_DAEMON) {
+        berth_v1_Settings_set_grid(defaults, true);
+        berth_v1_Settings_set_grid_listen(defaults, berth_text(USUAL_GRID_LISTEN));
+    }
+    return defaults;
+}
+
 static bool load_settings(Core *core, berth_error *error)
 {
     upb_Arena *arena = upb_Arena_New();
     core->settings_status = file_status(core->settings_file);
-    const berth_v1_Settings *settings = settings_load(core->flags, arena, error);
+    core->trust_revision = trust_revision(core->trust);
+    berth_v1_Settings *settings =
+        settings_load(core->flags, own_defaults(core, arena), arena, error);
+    /* The address in config.yaml is the daemon's. */
+    if (settings && core->role == CORE_EMBEDDED &&
+        !berth_v1_Settings_has_grid_listen(core->flags)) {
+        berth_v1_Settings_clear_grid_listen(settings);
+    }
     upb_Arena *unused = settings ? core->settings_arena : arena;
     if (settings) {
         core->settings = settings;
@@ -62,36 +89,90 @@ static bool load_settings(Core *core, berth_error *error)
 void core_refresh_settings(Core *core)
 {
     FileStatus status = file_status(core->settings_file);
-    if (status.size == core->settings_status.size &&
-        status.modified_unix_nanos == core->settings_status.modified_unix_nanos) {
+    bool is_edited = status.size != core->settings_status.size ||
+                     status.modified_unix_nanos != core->settings_status.modified_unix_nanos;
+    if (!is_edited && core->trust_revision == trust_revision(core->trust)) {
         return;
     }
     berth_error error;
-    if (load_settings(core, &error)) {
-        log_info("read %s again", core->settings_file);
-        node_configure(core->node, core->settings);
-        preload(core);
-    } else {
+    if (!load_settings(core, &error)) {
         log_error("%s; the earlier settings stay in force", error.message);
+        return;
+    }
+    node_configure(core->node, core->settings);
+    if (is_edited) {
+        log_info("read %s again", core->settings_file);
+        preload(core);
+    }
+    if (is_edited && core->offers) {
+        offers_doubt(core->offers);
     }
 }
 
-static bool on_settings_tick(void *owner, const berth_v1_Publication *tick)
+static bool on_file_tick(void *owner, const berth_v1_Publication *tick)
 {
-    core_refresh_settings(owner);
+    Core *core = owner;
+    if (core->phase != CORE_RUNNING) {
+        return true;
+    }
+    trust_refresh(core->trust);
+    core_refresh_settings(core);
+    berth_error error;
+    bool ok = member_follow(core, &error);
+    if (!ok && !core->has_told_of_grid) {
+        log_error("grid: %s", error.message);
+    }
+    core->has_told_of_grid = !ok;
     return true;
+}
+
+static void on_wait_step(uv_timer_t *timer)
+{
+}
+
+static void free_timer(uv_handle_t *timer)
+{
+    free(timer);
+}
+
+static void run_while(Core *core, bool (*goes_on)(const Core *core), double seconds)
+{
+    uv_timer_t *timer = BERTH_NEW(uv_timer_t);
+    uv_timer_init(core->loop, timer);
+    uv_timer_start(timer, on_wait_step, WAIT_STEP_MS, WAIT_STEP_MS);
+    for (uint64_t start = uv_hrtime();
+         goes_on(core) && (double)(uv_hrtime() - start) < seconds * 1e9;) {
+        uv_run(core->loop, UV_RUN_ONCE);
+    }
+    uv_close((uv_handle_t *)timer, free_timer);
+}
+
+static bool is_settling(const Core *core)
+{
+    return core->grid && grid_is_settling(core->grid);
+}
+
+static bool has_calls(const Core *core)
+{
+    return core->calls.count > 0;
+}
+
+static bool has_work(const Core *core)
+{
+    return has_calls(core) || !node_is_stopped(core->node);
 }
 
 void core_start_preloading(Core *core)
 {
     core->preloads = true;
     preload(core);
-    bus_follow(core->bus, NULL, berth_v1_CADENCE_PERIODIC, SETTINGS_CHECK_MS, on_settings_tick,
-               core);
 }
 
 void core_note_engines(Core *core)
 {
+    if (core->offers) {
+        offers_doubt(core->offers);
+    }
     for (size_t i = 0; i < core->registry.engines.count; i++) {
         const Engine *engine = core->registry.engines.items[i];
         const berth_v1_Capabilities *can = berth_v1_EngineInfo_capabilities(engine->info);
@@ -129,13 +210,14 @@ static bool load_engines(Core *core, berth_error *error)
     return true;
 }
 
-Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, berth_error *error)
+Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, CoreRole role, berth_error *error)
 {
     Core *core = BERTH_NEW(Core);
-    *core = (Core){.loop = loop, .arena = upb_Arena_New()};
+    *core = (Core){.loop = loop, .role = role, .arena = upb_Arena_New()};
     core->flags = BERTH_CLONE(Settings, flags, core->arena);
     core->settings_file = settings_path(core->arena);
-    if (load_settings(core, error)) {
+    core->trust = trust_open(error);
+    if (core->trust && load_settings(core, error)) {
         if (berth_v1_Settings_verbose(core->settings)) {
             log_set_level(BERTH_LOG_DEBUG);
         }
@@ -143,8 +225,7 @@ Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, berth_error *er
         const upb_StringView *folders = berth_v1_Settings_model_folders(core->settings, &count);
         core->catalog = catalog_open(folders, count, error);
     }
-    core->trust = core->catalog ? trust_open(error) : NULL;
-    if (!core->trust || !load_engines(core, error)) {
+    if (!core->catalog || !load_engines(core, error)) {
         core_close(core);
         return NULL;
     }
@@ -153,17 +234,41 @@ Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, berth_error *er
     core->bus = bus_open(wake_bus, core);
     core->node = node_open(loop, core->bus);
     node_configure(core->node, core->settings);
+    if (!member_follow(core, error)) {
+        core_stop(core);
+        core_close(core);
+        uv_run(loop, UV_RUN_DEFAULT);
+        return NULL;
+    }
+    if (role == CORE_DAEMON || berth_v1_Settings_grid(core->settings)) {
+        bus_follow(core->bus, NULL, berth_v1_CADENCE_PERIODIC, FILE_CHECK_MS, on_file_tick, core);
+    }
+    if (role == CORE_EMBEDDED) {
+        run_while(core, is_settling, INFINITY);
+    }
     return core;
+}
+
+void core_drain(Core *core)
+{
+    core->phase = CORE_DRAINING;
+    core->preloads = false;
+    if (core->grid) {
+        grid_note_change(core->grid);
+    }
+    run_while(core, has_calls, berth_v1_Settings_drain_seconds(core->settings));
 }
 
 void core_stop(Core *core)
 {
+    core->phase = CORE_STOPPING;
     core->preloads = false;
+    calls_reconsider(core);
     node_stop(core->node);
-    while (!node_is_stopped(core->node)) {
-        uv_run(core->loop, UV_RUN_NOWAIT);
-        uv_sleep(1);
-    }
+    /* First, so that other nodes hear that their streams here were stopped, and not lost. */
+    run_while(core, has_calls, STOP_PATIENCE_SECONDS);
+    member_leave(core);
+    run_while(core, has_work, INFINITY);
 }
 
 void core_close(Core *core)
@@ -179,6 +284,7 @@ void core_close(Core *core)
     if (core->settings_arena) {
         upb_Arena_Free(core->settings_arena);
     }
+    list_free(&core->calls);
     trust_close(core->trust);
     registry_clear(&core->registry);
     upb_Arena_Free(core->arena);

@@ -3,10 +3,17 @@
 #pragma once
 
 #include "base/files.h"
+#include "grid/grid.h"
 #include "model/catalog.h"
 #include "node/node.h"
 #include "plugin/loader.h"
 #include "trust/trust.h"
+
+typedef struct Offers Offers;
+
+/* A daemon serves its grid unless its owner says no. Any other program must ask for the grid. */
+typedef enum { CORE_EMBEDDED, CORE_DAEMON } CoreRole;
+typedef enum { CORE_RUNNING, CORE_DRAINING, CORE_STOPPING } CorePhase;
 
 typedef struct {
     uv_loop_t *loop;
@@ -17,7 +24,14 @@ typedef struct {
     Trust *trust;
     Bus *bus;
     Node *node;
+    Grid *grid; /* NULL outside a grid, as is the next. */
+    Offers *offers;
+    List calls;
+    CorePhase phase;
 
+    CoreRole role;
+    uint64_t trust_revision; /* As the settings found it. */
+    bool has_told_of_grid;   /* Why it could not be entered. */
     upb_Arena *arena;
     upb_Arena *settings_arena;
     const berth_v1_Settings *flags;
@@ -27,12 +41,16 @@ typedef struct {
     Deferred *bus_clock;
 } Core;
 
-/* `flags` outrank the variables and config.yaml. It blocks while the engines are checked. */
-Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, berth_error *error);
+/* `flags` outrank the variables and config.yaml. It blocks while the engines are checked; and
+ * an embedded one, by running the loop, until the nodes of its grid have answered. */
+Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, CoreRole role, berth_error *error);
 
 /* Loads the models marked `preload`, now and whenever config.yaml changes. */
 void core_start_preloading(Core *core);
 
+/* Takes no more requests, and runs the loop until those that are open have finished or moved, or
+ * `drain_seconds` have passed. Call it from outside uv_run(). */
+void core_drain(Core *core);
 /* Ends every request and query, by running the loop. Call it from outside uv_run(). */
 void core_stop(Core *core);
 /* After core_stop(). Run the loop once more, for its handles to close. */

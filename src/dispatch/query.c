@@ -2,10 +2,12 @@
 
 #include "base/fields.h"
 #include "base/settings.h"
+#include "dispatch/grid_models.h"
 #include "dispatch/place.h"
 #include "hardware/hardware.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* A query under way. It is answered when nothing is `pending`. */
 typedef struct {
@@ -57,10 +59,15 @@ typedef struct {
     berth_v1_ListedModel *listed;
 } Detail;
 
+/* That it cannot run here is no problem where another node runs it. */
 static void set_problem(berth_v1_ListedModel *listed, const berth_error *problem, upb_Arena *arena)
 {
-    berth_v1_Model_set_problem(berth_v1_ListedModel_mutable_model(listed, arena),
-                               berth_error_to_message(problem, arena));
+    size_t nodes = 0;
+    berth_v1_ListedModel_nodes(listed, &nodes);
+    if (!nodes) {
+        berth_v1_Model_set_problem(berth_v1_ListedModel_mutable_model(listed, arena),
+                                   berth_error_to_message(problem, arena));
+    }
 }
 
 static void on_detail(void *owner, const FitResult *result)
@@ -71,7 +78,9 @@ static void on_detail(void *owner, const FitResult *result)
     berth_v1_ListedModel_set_info(detail->listed,
                                   BERTH_CLONE(ModelInfo, berth_v1_Evidence_info(evidence), arena));
     if (verdict_passes(result->verdict)) {
-        berth_v1_ListedModel_set_context(detail->listed, berth_v1_Evidence_context(evidence));
+        berth_v1_ListedModel_set_context(
+            detail->listed,
+            MAX(berth_v1_ListedModel_context(detail->listed), berth_v1_Evidence_context(evidence)));
     } else {
         berth_error problem;
         verdict_to_error(result->verdict, &problem);
@@ -98,17 +107,18 @@ static void add_details(Inquiry *inquiry, berth_v1_ListedModel *listed)
 
 static bool list_models(Inquiry *inquiry, const berth_v1_ModelsQuery *query, berth_error *error)
 {
+    Core *core = inquiry->core;
     upb_Arena *arena = inquiry->arena;
     upb_StringView name = berth_v1_ModelsQuery_model(query);
+    Target target = {0};
+    if (name.size && !target_find(core, name, false, &target, arena, error)) {
+        return false;
+    }
     List models = {0};
-    if (name.size) {
-        berth_v1_Model *model = catalog_find(inquiry->core->catalog, name, arena, error);
-        if (!model) {
-            return false;
-        }
-        list_add(&models, model);
-    } else {
-        catalog_list(inquiry->core->catalog, arena, &models);
+    if (!name.size) {
+        catalog_list(core->catalog, arena, &models);
+    } else if (target.model) {
+        list_add(&models, (void *)target.model);
     }
     berth_v1_ModelList *list = berth_v1_Answer_mutable_models(inquiry->answer, arena);
     for (size_t i = 0; i < models.count; i++) {
@@ -119,6 +129,9 @@ static bool list_models(Inquiry *inquiry, const berth_v1_ModelsQuery *query, ber
         }
     }
     list_free(&models);
+    if (core->grid) {
+        grid_models_add(core, list, name.size ? &target : NULL, arena);
+    }
     return true;
 }
 
@@ -146,19 +159,42 @@ static bool explain_route(Inquiry *inquiry, berth_error *error)
     if (!berth_v1_Request_kind(request).size) {
         berth_v1_Request_set_kind(request, berth_text("generate"));
     }
-    FitQuestion question;
-    berth_v1_RouteDecision *decision =
-        place_request(inquiry->core, request, &question, arena, error);
-    if (!decision) {
+    Target target;
+    if (!target_find(inquiry->core, berth_v1_Request_model(request), false, &target, arena,
+                     error)) {
         return false;
     }
-    const berth_v1_Placement *known =
-        question.engine ? node_find_placement(inquiry->core->node, &question) : NULL;
+    Plan plan;
+    bool is_placed =
+        place_request(inquiry->core, request, &target, &(Constraints){0}, &plan, arena, error);
+    if (!plan.engines && !plan.views) {
+        return false;
+    }
+    berth_v1_RouteDecision *decision =
+        plan.engines ? plan.engines : berth_v1_RouteDecision_new(arena);
+    berth_v1_RouteDecision_set_model(decision, target.name);
+    berth_v1_RouteDecision_set_kind(decision, berth_v1_Request_kind(request));
+    berth_v1_RouteDecision_clear_refusal(decision);
+    const berth_v1_Placement *known = NULL;
+    if (!is_placed) {
+        berth_v1_RouteDecision_set_refusal(decision, berth_error_to_message(error, arena));
+    } else if (!plan.is_here) {
+        known = berth_v1_Offer_placement(plan.view->offer);
+        berth_v1_RouteDecision_set_engine(decision, berth_v1_Placement_engine(known));
+        berth_v1_RouteDecision_set_format(
+            decision, berth_v1_Model_format(berth_v1_Offer_model(plan.view->offer)));
+    } else {
+        known = node_find_placement(inquiry->core->node, &plan.question);
+    }
     if (known) {
         berth_v1_RouteDecision_set_placement(decision, (berth_v1_Placement *)known);
-    } else if (question.engine) {
+    } else if (is_placed) {
         inquiry->pending++;
-        node_fit(inquiry->core->node, &question, on_route_verdict, inquiry);
+        node_fit(inquiry->core->node, &plan.question, on_route_verdict, inquiry);
+    }
+    if (plan.views) {
+        Job job = survey_job(&plan.errand);
+        route_explain_nodes(plan.views, plan.view_count, &job, decision, arena);
     }
     berth_v1_Answer_set_route(inquiry->answer, BERTH_CLONE(RouteDecision, decision, arena));
     return true;
@@ -239,6 +275,18 @@ static bool stop_model(Inquiry *inquiry, upb_StringView name, berth_error *error
     return true;
 }
 
+static void describe_grid(Inquiry *inquiry)
+{
+    berth_v1_GridStatus *status = berth_v1_Answer_mutable_grid(inquiry->answer, inquiry->arena);
+    if (inquiry->core->grid) {
+        grid_describe(inquiry->core->grid, status, inquiry->arena);
+    } else if (trust_identity(inquiry->core->trust)) {
+        berth_v1_GridStatus_set_problem(
+            status, berth_text("this machine is a member, but this node takes no part; its 'grid' "
+                               "setting is off, or its log says why"));
+    }
+}
+
 static bool start(Inquiry *inquiry, berth_error *error)
 {
     const berth_v1_Query *query = inquiry->query;
@@ -252,6 +300,9 @@ static bool start(Inquiry *inquiry, berth_error *error)
         return true;
     case berth_v1_Query_body_node:
         berth_v1_Answer_set_node(inquiry->answer, node_status(inquiry->core->node, inquiry->arena));
+        return true;
+    case berth_v1_Query_body_grid:
+        describe_grid(inquiry);
         return true;
     case berth_v1_Query_body_models:
         return list_models(inquiry, berth_v1_Query_models(query), error);

@@ -3,6 +3,8 @@
 #include "base/fields.h"
 #include "base/sampling.h"
 
+enum { LONGEST_TIMEOUT_SECONDS = 10000000 };
+
 static bool check_stops(const berth_v1_Generate *generate, berth_error *error)
 {
     size_t count = 0;
@@ -78,6 +80,11 @@ bool request_complete(berth_v1_Request *request, upb_Arena *arena, berth_error *
 {
     if (!berth_v1_Request_model(request).size) {
         return BERTH_FAIL(error, INVALID_REQUEST, "'model' is missing; 'berth ls' lists the names");
+    }
+    double timeout = berth_v1_Request_timeout_seconds(request);
+    if (!(timeout >= 0 && timeout <= LONGEST_TIMEOUT_SECONDS)) {
+        return BERTH_FAIL(error, INVALID_REQUEST, "the timeout is %g s, but must be from 0 to %d",
+                          timeout, LONGEST_TIMEOUT_SECONDS);
     }
     if (!berth_v1_Request_kind(request).size) {
         berth_v1_Request_set_kind(request, berth_text("generate"));

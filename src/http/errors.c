@@ -30,8 +30,11 @@ unsigned error_status(int32_t code)
     case CODE(BAD_MODEL):
     case CODE(INVALID_SETTING):
     case CODE(WORKER_DIED):
+    case CODE(NODE_LOST):
     case CODE(SHUTTING_DOWN):
         return MHD_HTTP_SERVICE_UNAVAILABLE;
+    case CODE(DEADLINE_EXCEEDED):
+        return MHD_HTTP_GATEWAY_TIMEOUT;
     default:
         return MHD_HTTP_INTERNAL_SERVER_ERROR;
     }

@@ -27,6 +27,13 @@ bool relay_read_routing(const Exchange *exchange, berth_v1_Request *request, upb
     if (value) {
         berth_v1_Routing_set_allow_fallback(routing, true);
     }
+    value = exchange_header(exchange, "Berth-Timeout");
+    double seconds = berth_v1_Request_timeout_seconds(request);
+    if (value && !parse_seconds(value, &seconds)) {
+        return BERTH_FAIL(error, INVALID_REQUEST, "Berth-Timeout: '%s' is not a time, such as 30s",
+                          value);
+    }
+    berth_v1_Request_set_timeout_seconds(request, seconds);
     value = exchange_header(exchange, "Berth-Runtime");
     int32_t runtime = berth_v1_Routing_preferred_runtime(routing);
     if (value && !enum_from_word(schema_enum("Runtime"), value, &runtime, error)) {

@@ -24,7 +24,7 @@ void relay_request(Exchange *exchange, berth_v1_Request *request, upb_Arena *are
 typedef void (*AnswerWriter)(const berth_v1_Answer *answer, berth_buffer *out);
 void relay_query(Exchange *exchange, const berth_v1_Query *query, AnswerWriter write);
 
-/* Adds the Berth-Node, Berth-Engine, Berth-Runtime and Berth-Fallback headers to the request. */
+/* Adds the headers Berth-Node, -Engine, -Runtime, -Fallback and -Timeout to the request. */
 bool relay_read_routing(const Exchange *exchange, berth_v1_Request *request, upb_Arena *arena,
                         berth_error *error);
 /* Its last step, for a route that asks the query itself. */

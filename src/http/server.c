@@ -1,7 +1,8 @@
 #include "http/server_private.h"
 
+#include "base/sockets.h"
+
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -42,76 +43,23 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
     ((Server *)owner)->connections += what == MHD_CONNECTION_NOTIFY_STARTED ? 1 : -1;
 }
 
-static struct addrinfo *resolve(const char *address, upb_Arena *arena, berth_error *error)
-{
-    const char *colon = strrchr(address, ':');
-    char *end = NULL;
-    if (!colon || strtoul(colon + 1, &end, 10) > UINT16_MAX || end == colon + 1 || *end ||
-        strchr(address, '/')) {
-        BERTH_FAIL(error, INVALID_SETTING, "listen: '%s' is not HOST:PORT", address);
-        return NULL;
-    }
-    upb_StringView host = {address, (size_t)(colon - address)};
-    if (host.size >= 2 && host.data[0] == '[') {
-        host = (upb_StringView){host.data + 1, host.size - 2};
-    }
-    struct addrinfo *found = NULL;
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int status = getaddrinfo(host.size ? berth_text_copy(arena, host).data : "0.0.0.0", colon + 1,
-                             &hints, &found);
-    if (status != 0) {
-        BERTH_FAIL(error, INVALID_SETTING, "listen: %s: %s", address, gai_strerror(status));
-    }
-    return found;
-}
-
-static int open_socket(const char *address, upb_Arena *arena, berth_error *error)
-{
-    struct addrinfo *found = resolve(address, arena, error);
-    if (!found) {
-        return -1;
-    }
-    int on = 1;
-    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (found->ai_family == AF_INET6) {
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-    }
-    if (fd < 0 || bind(fd, found->ai_addr, found->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0) {
-        BERTH_FAIL(error, NETWORK, "cannot listen on %s: %s%s", address, strerror(errno),
-                   errno == EADDRINUSE ? "; stop what is there, or choose another with --listen"
-                                       : "");
-        if (fd >= 0) {
-            close(fd);
-        }
-        fd = -1;
-    }
-    freeaddrinfo(found);
-    return fd;
-}
-
 /* Returns whether only this machine can reach the socket. */
 static bool name_listener(Listener *listener, int fd, upb_Arena *arena)
 {
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof address;
-    getsockname(fd, (struct sockaddr *)&address, &size);
-    char host[NI_MAXHOST] = "";
-    char port[NI_MAXSERV] = "";
-    getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    const char *format = address.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s";
+    SocketName name = socket_name(fd);
+    const char *host = name.host;
+    const char *format = strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s";
     const char *near = strcmp(host, "0.0.0.0") == 0 ? "127.0.0.1"
                        : strcmp(host, "::") == 0    ? "::1"
                                                     : host;
-    listener->url = berth_text_format(arena, format, host, port).data;
-    listener->local_url = berth_text_format(arena, format, near, port).data;
+    listener->url = berth_text_format(arena, format, host, name.port).data;
+    listener->local_url = berth_text_format(arena, format, near, name.port).data;
     return strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
 }
 
 static bool add_listener(Server *server, const char *address, bool *is_exposed, berth_error *error)
 {
-    int fd = open_socket(address, server->arena, error);
+    int fd = socket_listen(address, "listen", server->arena, error);
     if (fd < 0) {
         return false;
     }

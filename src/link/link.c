@@ -12,7 +12,8 @@ typedef struct {
     void *owner;
     uint64_t events;
     size_t window;
-    size_t owed; /* Bytes that were read, and not yet granted again. */
+    size_t owed;    /* Bytes that were read, and not yet granted again. */
+    size_t untaken; /* Bytes of input. */
     bool paused;
     uint64_t due_since; /* By uv_hrtime(). 0 while it may take as long as it likes. */
 } Exchange;
@@ -42,16 +43,31 @@ uint64_t link_call(Link *link, berth_v1_FrameType type, uint64_t model, berth_by
                  (Frame){.type = type, .model = model, .payload = argument});
 }
 
+uint64_t link_open_as(Link *link, Frame opening, EventHandler on_event, void *owner)
+{
+    return begin(link, (Exchange){.on_event = on_event, .owner = owner, .window = opening.credit},
+                 opening);
+}
+
 uint64_t link_open(Link *link, uint64_t model, berth_bytes request, size_t window,
                    EventHandler on_event, void *owner)
 {
-    return begin(
-        link, (Exchange){.on_event = on_event, .owner = owner, .window = window},
-        (Frame){.type = FRAME(OPEN), .model = model, .credit = window, .payload = request});
+    Frame opening = {.type = FRAME(OPEN), .model = model, .credit = window, .payload = request};
+    return link_open_as(link, opening, on_event, owner);
+}
+
+size_t link_backlog(const Link *link, uint64_t stream)
+{
+    const Exchange *exchange = id_map_find(&link->exchanges, stream);
+    return exchange ? exchange->untaken : 0;
 }
 
 void link_send(Link *link, uint64_t stream, berth_bytes input)
 {
+    Exchange *exchange = id_map_find(&link->exchanges, stream);
+    if (exchange) {
+        exchange->untaken += input.size;
+    }
     transmit(link, &(Frame){.type = FRAME(INPUT), .id = stream, .payload = input});
 }
 
@@ -145,6 +161,10 @@ static const char *receive_event(Link *link, Exchange *stream, const Frame *fram
 void link_receive(Link *link, const Frame *frame)
 {
     Exchange *exchange = id_map_find(&link->exchanges, frame->id);
+    if (exchange && frame->type == FRAME(TAKEN)) {
+        exchange->untaken -= frame->credit < exchange->untaken ? frame->credit : exchange->untaken;
+        return;
+    }
     const char *breach = "emitted an event after a stream's last";
     if (exchange) {
         char space[2048];

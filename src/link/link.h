@@ -1,4 +1,4 @@
-/* The node's end of a link to one engine, and with it the stream contract:
+/* The node's end of a link to one engine or to another node, and with it the stream contract:
  *
  * - A stream gets numbered events, of which exactly one, the last, is `done` or `error`.
  *   A call gets exactly one reply.
@@ -50,6 +50,10 @@ enum { DEFAULT_WINDOW = 16384 };
 /* Returns the stream's id, which is good until its last event. */
 uint64_t link_open(Link *link, uint64_t model, berth_bytes request, size_t window,
                    EventHandler on_event, void *owner);
+/* The same for a frame of any type. Its `credit` is the window. */
+uint64_t link_open_as(Link *link, Frame opening, EventHandler on_event, void *owner);
+/* On a link to another node: bytes of input that it has not passed on yet. */
+size_t link_backlog(const Link *link, uint64_t stream);
 void link_send(Link *link, uint64_t stream, berth_bytes input);
 void link_pause(Link *link, uint64_t stream, bool paused);
 void link_cancel(Link *link, uint64_t stream);

@@ -17,6 +17,7 @@ struct Catalog {
 
     /* The last scan. */
     upb_Arena *scan_arena;
+    uint64_t scans;
     List entries;
     Entry *roots; /* Watches the store and the top folders, for new models. NULL if out of date. */
 };
@@ -76,6 +77,7 @@ static void put_over(List *entries, Entry *entry)
 
 static void scan(Catalog *catalog)
 {
+    catalog->scans++;
     list_free(&catalog->entries);
     upb_Arena_Free(catalog->scan_arena);
     upb_Arena *arena = catalog->scan_arena = upb_Arena_New();
@@ -133,6 +135,26 @@ berth_v1_Model *catalog_find(Catalog *catalog, upb_StringView name, upb_Arena *a
         entry = names_find(&catalog->entries, name, error);
     }
     return entry ? BERTH_CLONE(Model, entry->model, arena) : NULL;
+}
+
+berth_v1_Model *catalog_find_known(Catalog *catalog, upb_StringView name, upb_Arena *arena,
+                                   berth_error *error)
+{
+    bool is_absent = catalog->roots && entry_is_current(catalog->roots) &&
+                     !names_find(&catalog->entries, name, error);
+    return is_absent ? NULL : catalog_find(catalog, name, arena, error);
+}
+
+uint64_t catalog_revision(Catalog *catalog)
+{
+    bool is_current = catalog->roots && entry_is_current(catalog->roots);
+    for (size_t i = 0; i < catalog->entries.count && is_current; i++) {
+        is_current = entry_is_current(catalog->entries.items[i]);
+    }
+    if (!is_current) {
+        scan(catalog);
+    }
+    return catalog->scans;
 }
 
 const char *catalog_add_file(Catalog *catalog, const char *path, upb_Arena *arena,

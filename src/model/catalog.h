@@ -25,6 +25,13 @@ void catalog_list(Catalog *catalog, upb_Arena *arena, List *models);
 berth_v1_Model *catalog_find(Catalog *catalog, upb_StringView name, upb_Arena *arena,
                              berth_error *error);
 
+/* The same among the models of the last look, for a name that is likely to be another node's. */
+berth_v1_Model *catalog_find_known(Catalog *catalog, upb_StringView name, upb_Arena *arena,
+                                   berth_error *error);
+
+/* Goes up whenever the models may have changed. It does not see a new file in a subfolder. */
+uint64_t catalog_revision(Catalog *catalog);
+
 /* Adds one file (with its other shards) that the user named by its path, and returns the name to
  * find it by, which then hides any other model of that name. */
 const char *catalog_add_file(Catalog *catalog, const char *path, upb_Arena *arena,

@@ -72,9 +72,13 @@ bool name_can_mean(const char *full, upb_StringView name)
     return is_less_quantization(full, name) || is_less_quantization(path_name(full), name);
 }
 
-static bool is_exactly(const char *full, upb_StringView name)
+NameMatch name_match(const char *full, upb_StringView name)
 {
-    return berth_text_is(name, full);
+    return !name.size                   ? MATCH_NONE
+           : berth_text_is(name, full)  ? MATCH_EXACT
+           : is_in_any_case(full, name) ? MATCH_ANY_CASE
+           : name_can_mean(full, name)  ? MATCH_LOOSE
+                                        : MATCH_NONE;
 }
 
 static void explain_miss(const List *entries, upb_StringView name, berth_error *error)
@@ -105,15 +109,14 @@ static void explain_miss(const List *entries, upb_StringView name, berth_error *
 
 Entry *names_find(const List *entries, upb_StringView name, berth_error *error)
 {
-    static bool (*const RULES[])(const char *, upb_StringView) = {is_exactly, is_in_any_case,
-                                                                  name_can_mean};
     List found = {0};
-    for (size_t rule = 0; rule < COUNT_OF(RULES) && name.size && !found.count; rule++) {
-        for (size_t i = 0; i < entries->count; i++) {
-            Entry *entry = entries->items[i];
-            if (RULES[rule](entry->name, name)) {
-                list_add(&found, entry);
-            }
+    NameMatch best = MATCH_LOOSE;
+    for (size_t i = 0; i < entries->count; i++) {
+        NameMatch match = name_match(((Entry *)entries->items[i])->name, name);
+        found.count = match > best ? 0 : found.count;
+        if (match >= best) {
+            best = match;
+            list_add(&found, entries->items[i]);
         }
     }
     Entry *only = found.count == 1 ? found.items[0] : NULL;

@@ -7,9 +7,11 @@
  * as tells it apart ("old/model", "new/model"); a stored model keeps its own. */
 void names_make_distinct(List *entries, upb_Arena *arena);
 
-/* The entry with exactly this name; else the only one that has it in another case; else the only
- * one that has it after its owner, before its quantization, or both. NULL with `model_not_found`.
- */
+/* How well `name` means `full`. Loosely is after its owner, before its quantization, or both. */
+typedef enum { MATCH_NONE, MATCH_LOOSE, MATCH_ANY_CASE, MATCH_EXACT } NameMatch;
+NameMatch name_match(const char *full, upb_StringView name);
+
+/* The one entry that matches best. NULL with `model_not_found`. */
 Entry *names_find(const List *entries, upb_StringView name, berth_error *error);
 
 /* Whether `name` is `full` in any case, perhaps without its owner or its quantization. */

@@ -127,8 +127,10 @@ static void step(void *owner)
             tickets_refuse(resident, &why);
         }
         tickets_serve(resident);
+        resident_inquire(resident);
         resident_settle(resident);
     }
+    node_note_change(node);
     remove_gone(node);
     if (node->stopping) {
         runners_stop(&node->runners);
@@ -203,6 +205,7 @@ void node_close(Node *node)
     planner_free(&node->planner);
     runners_free(&node->runners);
     ledger_free(&node->ledger);
+    node_free_gauges(node);
     list_free(&node->residents);
     list_free(&node->unload_orders);
     berth_buffer_free(&node->name);
@@ -268,6 +271,11 @@ berth_v1_Placement *node_placement_for(const Node *node, const berth_v1_Verdict 
 const berth_v1_HardwareProfile *node_hardware(const Node *node)
 {
     return node->ledger.hardware;
+}
+
+Amounts node_capacity(const Node *node)
+{
+    return node->ledger.capacity;
 }
 
 berth_v1_NodeStatus *node_status(const Node *node, upb_Arena *arena)

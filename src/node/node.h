@@ -23,8 +23,9 @@ void node_close(Node *node);
  * numbered, and the ticket is good until the last of them. */
 Ticket *node_submit(Node *node, const FitQuestion *model, const berth_v1_Request *request,
                     EventHandler on_event, void *owner, berth_error *error);
-/* Fails with `overloaded` if too much input waits for a request that has not started. */
-bool ticket_send(Ticket *ticket, berth_bytes input, berth_error *error);
+void ticket_send(Ticket *ticket, berth_bytes input);
+/* Bytes of input that wait for the request to start. */
+size_t ticket_backlog(const Ticket *ticket);
 void ticket_pause(Ticket *ticket, bool paused);
 void ticket_cancel(Ticket *ticket);
 
@@ -45,4 +46,12 @@ berth_v1_Placement *node_placement_for(const Node *node, const berth_v1_Verdict 
                                        upb_Arena *arena);
 
 const berth_v1_HardwareProfile *node_hardware(const Node *node);
+/* What other programs leave for Berth. */
+Amounts node_capacity(const Node *node);
 berth_v1_NodeStatus *node_status(const Node *node, upb_Arena *arena);
+
+/* Adds each model's Workload, and appends the labels of the prompts that are cached or will be. */
+void node_describe_work(const Node *node, berth_v1_Announcement *state, berth_buffer *labels,
+                        upb_Arena *arena);
+/* `on_change` runs whenever that may have changed, and must only take note. It may be NULL. */
+void node_watch(Node *node, void (*on_change)(void *owner), void *owner);

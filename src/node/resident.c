@@ -67,6 +67,7 @@ Resident *resident_find_or_add(Node *node, const FitQuestion *question)
         resident->question.settings =
             BERTH_CLONE(ModelSettings, question->settings, resident->arena);
         resident->key = make_key(question, resident->arena);
+        resident->gauge = node_gauge(node, resident_name(resident));
         question->engine->users++;
         list_add(&node->residents, resident);
         resident_plan(resident);
@@ -208,6 +209,7 @@ static void on_loaded(void *owner, const berth_v1_Reply *reply)
     resident->context = loaded ? berth_v1_LoadedModel_context(loaded) : 0;
     resident->parallel = MAX(loaded ? berth_v1_LoadedModel_parallel(loaded) : 0, 1);
     resident->tenant.since = uv_now(resident->node->loop);
+    resident->gauge->load_seconds = node_seconds() - resident->load_start;
     resident->preloading = false;
     resident->replans = 0;
     enter(resident, STATE(READY), "model/loaded");
@@ -225,6 +227,7 @@ void resident_load(Resident *resident)
     bool shares = !berth_text_is(device, "cpu") && berth_v1_Model_size_bytes(model) < SMALL_MODEL;
     resident->runner = runners_take_for_model(&resident->node->runners, resident->question.engine,
                                               shares ? device : berth_text(""));
+    resident->load_start = node_seconds();
     berth_v1_ModelSpec *spec = berth_v1_ModelSpec_new(resident->arena);
     berth_v1_ModelSpec_set_model(spec, (berth_v1_Model *)model);
     berth_v1_ModelSpec_set_options(
@@ -257,6 +260,7 @@ static void let_go(Resident *resident)
     log_info("unloaded %.*s: %s", BERTH_TEXT_ARGS(resident_name(resident)), resident->reason_to_go);
     runner_release(resident->runner);
     resident->runner = NULL;
+    berth_buffer_free(&resident->labels);
     enter(resident, STATE(UNLOADING), "model/unloaded");
 }
 
@@ -305,6 +309,7 @@ void resident_settle(Resident *resident)
 void resident_free(Resident *resident)
 {
     resident->question.engine->users--;
+    berth_buffer_free(&resident->labels);
     list_free(&resident->waiting);
     list_free(&resident->running);
     upb_Arena_Free(resident->arena);

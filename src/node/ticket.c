@@ -1,30 +1,7 @@
 #include "node/node_private.h"
 
-#include "node/transcript.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
-
-enum { MOST_EARLY_INPUT = 16 << 20 };
-
-struct Ticket {
-    Resident *resident;
-    upb_Arena *arena;
-    upb_StringView kind;
-    upb_StringView scope;
-    berth_buffer request; /* Kept, like the transcript, while it may yet need more context. */
-    Transcript transcript;
-    List early_inputs; /* upb_StringViews, sent before the engine had the request. */
-    size_t early_bytes;
-    EventHandler on_event;
-    void *owner;
-    uint64_t stream; /* 0 while it waits. */
-    bool paused;
-    bool cancelled;
-    bool placed;
-    const char *outgrew; /* The engine's words, if it is here for a larger context. */
-    bool makes_do;       /* No larger context fits, so its answer ends where this one does. */
-};
 
 static void count_work(Resident *resident)
 {
@@ -37,6 +14,7 @@ static void join(Ticket *ticket, Resident *resident)
     ticket->resident = resident;
     ticket->stream = 0;
     ticket->placed = false;
+    ticket->turn = fair_turn(resident, ticket->scope);
     list_add(&resident->waiting, ticket);
     count_work(resident);
 }
@@ -48,6 +26,8 @@ static void leave(Ticket *ticket)
     if (ticket->stream) {
         resident->tenant.since = uv_now(resident->node->loop);
         resident->may_have_grown = true;
+        resident->owes_report |= ticket->label.size > 0;
+        berth_buffer_add(&resident->labels, ticket->label.data, ticket->label.size);
     }
     count_work(resident);
 }
@@ -66,7 +46,9 @@ static void finish(Ticket *ticket, berth_v1_Event *last, upb_Arena *arena)
 static void fail(Ticket *ticket, const berth_error *why)
 {
     berth_v1_Event *event = berth_v1_Event_new(ticket->arena);
-    berth_v1_Event_set_error(event, berth_error_to_message(why, ticket->arena));
+    berth_v1_Error *error = berth_error_to_message(why, ticket->arena);
+    berth_v1_Error_set_unstarted(error, true);
+    berth_v1_Event_set_error(event, error);
     finish(ticket, event, ticket->arena);
 }
 
@@ -80,7 +62,14 @@ static size_t count_active(const Resident *resident)
     return active;
 }
 
-static bool check_admission(const Resident *resident, berth_error *error)
+static bool refuse_as_full(const Resident *resident, berth_error *error)
+{
+    return BERTH_FAIL(error, OVERLOADED,
+                      "%zu requests already wait for %.*s; try again, or raise max_waiting",
+                      resident->node->max_waiting, BERTH_TEXT_ARGS(resident_name(resident)));
+}
+
+static bool check_admission(const Resident *resident, upb_StringView scope, berth_error *error)
 {
     upb_StringView name = resident_name(resident);
     if (resident->node->stopping) {
@@ -92,24 +81,31 @@ static bool check_admission(const Resident *resident, berth_error *error)
                           "%.*s takes no new requests: other programs have left almost no memory",
                           BERTH_TEXT_ARGS(name));
     }
-    size_t most = resident->node->max_waiting;
-    return resident->waiting.count + count_active(resident) < most + MAX(resident->parallel, 1) ||
-           BERTH_FAIL(error, OVERLOADED,
-                      "%zu requests already wait for %.*s; try again, or raise max_waiting", most,
-                      BERTH_TEXT_ARGS(name));
+    if (resident->waiting.count + count_active(resident) <
+        resident->node->max_waiting + MAX(resident->parallel, 1)) {
+        return true;
+    }
+    Ticket *victim = fair_victim(resident, scope);
+    if (victim) {
+        victim->is_ousted = true;
+    }
+    return victim || refuse_as_full(resident, error);
 }
 
 Ticket *node_submit(Node *node, const FitQuestion *model, const berth_v1_Request *request,
                     EventHandler on_event, void *owner, berth_error *error)
 {
     Resident *resident = resident_find_or_add(node, model);
-    if (!check_admission(resident, error)) {
+    if (!check_admission(resident, berth_v1_Request_cache_scope(request), error)) {
         return NULL;
     }
     Ticket *ticket = BERTH_NEW(Ticket);
     *ticket = (Ticket){.arena = upb_Arena_New(), .on_event = on_event, .owner = owner};
     ticket->kind = berth_text_copy(ticket->arena, berth_v1_Request_kind(request));
     ticket->scope = berth_text_copy(ticket->arena, berth_v1_Request_cache_scope(request));
+    ticket->label = berth_text_copy(ticket->arena, berth_v1_Request_cache_label(request));
+    ticket->prompt_bytes = berth_v1_Request_prompt_bytes(request);
+    ticket->uncached_bytes = berth_v1_Request_uncached_bytes(request);
     upb_Arena *scratch = upb_Arena_New();
     berth_bytes bytes = BERTH_ENCODE(Request, request, scratch);
     berth_buffer_add(&ticket->request, bytes.data, bytes.size);
@@ -163,9 +159,26 @@ static void tell_if_context_can_grow(Ticket *ticket)
     berth_buffer_add(&ticket->request, bytes.data, bytes.size);
 }
 
+static void measure(Ticket *ticket, const berth_v1_Event *event)
+{
+    Resident *resident = ticket->resident;
+    const berth_v1_Delta *delta = berth_v1_Event_delta(event);
+    const berth_v1_Done *done = berth_v1_Event_done(event);
+    if (event_is_last(event)) {
+        gauge_stop(resident->gauge, &ticket->watch, done ? berth_v1_Done_usage(done) : NULL,
+                   ticket->prompt_bytes, node_seconds());
+    } else if (berth_v1_Event_has_payload(event) || (delta && !berth_v1_Delta_choice(delta))) {
+        if (ticket->watch.is_prefilling) {
+            node_note_change(resident->node);
+        }
+        gauge_note_token(resident->gauge, &ticket->watch, resident->running.count, node_seconds());
+    }
+}
+
 static void on_engine_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
 {
     Ticket *ticket = owner;
+    measure(ticket, event);
     if ((berth_v1_Event_has_error(event) && move_to_larger(ticket, berth_v1_Event_error(event))) ||
         !transcript_note(&ticket->transcript, event)) {
         return;
@@ -188,6 +201,7 @@ static void admit(Ticket *ticket)
     list_remove(&resident->waiting, ticket);
     list_add(&resident->running, ticket);
     resident->may_have_grown = true;
+    gauge_start(resident->gauge, &ticket->watch, node_seconds());
     tell_if_context_can_grow(ticket);
     ticket->stream = link_open(link, resident->handle, berth_buffer_bytes(&ticket->request),
                                DEFAULT_WINDOW, on_engine_event, ticket);
@@ -199,29 +213,7 @@ static void admit(Ticket *ticket)
         const upb_StringView *input = ticket->early_inputs.items[i];
         link_send(link, ticket->stream, (berth_bytes){input->data, input->size});
     }
-}
-
-/* The oldest ticket of the scope that has the fewest running, so that no key crowds out another. */
-static Ticket *pick_next(const Resident *resident)
-{
-    Ticket *best = NULL;
-    size_t fewest = SIZE_MAX;
-    for (size_t i = 0; i < resident->waiting.count && fewest; i++) {
-        Ticket *ticket = resident->waiting.items[i];
-        if (best && upb_StringView_IsEqual(best->scope, ticket->scope)) {
-            continue;
-        }
-        size_t running = 0;
-        for (size_t j = 0; j < resident->running.count; j++) {
-            running += upb_StringView_IsEqual(((Ticket *)resident->running.items[j])->scope,
-                                              ticket->scope);
-        }
-        if (running < fewest) {
-            best = ticket;
-            fewest = running;
-        }
-    }
-    return best;
+    ticket->early_bytes = 0;
 }
 
 /* False, with `why`, if the ticket must end. */
@@ -230,6 +222,9 @@ static bool brief(Ticket *ticket, berth_error *why)
     Resident *resident = ticket->resident;
     if (ticket->cancelled) {
         return BERTH_FAIL(why, CANCELLED, "the request was cancelled");
+    }
+    if (ticket->is_ousted) {
+        return refuse_as_full(resident, why);
     }
     if (ticket->placed || resident->tenant.state == STATE(PREPARING)) {
         return true;
@@ -263,7 +258,7 @@ void tickets_serve(Resident *resident)
     }
     for (size_t active = count_active(resident);
          resident->waiting.count && active < resident->parallel;) {
-        Ticket *ticket = pick_next(resident);
+        Ticket *ticket = fair_pick(resident);
         active += !ticket->paused;
         admit(ticket);
     }
@@ -291,26 +286,28 @@ void tickets_refuse(Resident *resident, const berth_error *why)
     }
 }
 
-bool ticket_send(Ticket *ticket, berth_bytes input, berth_error *error)
+void ticket_send(Ticket *ticket, berth_bytes input)
 {
     if (ticket->stream) {
         link_send(ticket->resident->runner->link, ticket->stream, input);
-        return true;
+        return;
     }
     ticket->early_bytes += input.size + sizeof(upb_StringView);
-    if (ticket->early_bytes > MOST_EARLY_INPUT) {
-        return BERTH_FAIL(error, OVERLOADED, "over 16 MiB of input came before the stream started");
-    }
     upb_StringView *copy = upb_Arena_Malloc(ticket->arena, sizeof *copy);
     *copy = berth_text_copy(ticket->arena, (upb_StringView){input.data, input.size});
     list_add(&ticket->early_inputs, copy);
-    return true;
+}
+
+size_t ticket_backlog(const Ticket *ticket)
+{
+    return ticket->early_bytes;
 }
 
 void ticket_pause(Ticket *ticket, bool paused)
 {
     if (ticket->paused != paused && ticket->stream) {
         link_pause(ticket->resident->runner->link, ticket->stream, paused);
+        ticket->watch.last_token_at = 0;
         deferred_ask(ticket->resident->node->step);
     }
     ticket->paused = paused;

@@ -23,19 +23,10 @@ bool transcript_note(Transcript *transcript, const berth_v1_Event *event)
     return is_new;
 }
 
-void transcript_resume(Transcript *transcript, berth_buffer *request)
+static void add_tokens(const Transcript *transcript, berth_v1_Generate *generate, upb_Arena *arena)
 {
-    if (!transcript->has_started) {
-        return;
-    }
-    upb_Arena *arena = upb_Arena_New();
-    berth_v1_Request *message = BERTH_DECODE(Request, *request, arena);
-    berth_v1_Generate *generate = berth_v1_Request_mutable_generate(message, arena);
     berth_v1_Resume *resume = berth_v1_Generate_mutable_resume(generate, arena);
-    berth_v1_Sampling_set_seed(berth_v1_Generate_mutable_sampling(generate, arena),
-                               transcript->seed);
     berth_v1_Resume_set_prompt_hash(resume, transcript->prompt_hash);
-
     /* The request may be a resumed one already, and then its tokens come first. */
     size_t count = 0;
     berth_v1_Resume_choices(resume, &count);
@@ -47,6 +38,21 @@ void transcript_resume(Transcript *transcript, berth_buffer *request)
     for (size_t i = 0; i < transcript->tokens.size / sizeof *entries; i++) {
         berth_v1_ResumedChoice_add_tokens(choices[MIN(entries[i].choice, count - 1)],
                                           entries[i].token, arena);
+    }
+}
+
+void transcript_resume(Transcript *transcript, berth_buffer *request)
+{
+    if (!transcript->has_started) {
+        return;
+    }
+    upb_Arena *arena = upb_Arena_New();
+    berth_v1_Request *message = BERTH_DECODE(Request, *request, arena);
+    berth_v1_Generate *generate = berth_v1_Request_mutable_generate(message, arena);
+    berth_v1_Sampling_set_seed(berth_v1_Generate_mutable_sampling(generate, arena),
+                               transcript->seed);
+    if (transcript->tokens.size) {
+        add_tokens(transcript, generate, arena);
     }
     berth_bytes bytes = BERTH_ENCODE(Request, message, arena);
     request->size = transcript->tokens.size = 0;

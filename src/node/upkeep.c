@@ -17,17 +17,38 @@ static void on_report(void *owner, const berth_v1_Reply *reply)
 {
     Resident *resident = owner;
     resident_on_reply(resident, reply);
-    if (berth_v1_Reply_has_report(reply)) {
+    const berth_v1_ModelReport *report = berth_v1_Reply_report(reply);
+    size_t count = 0;
+    const upb_StringView *labels =
+        report ? berth_v1_ModelReport_cache_labels(report, &count) : NULL;
+    resident->labels.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        berth_buffer_add(&resident->labels, labels[i].data, labels[i].size);
+    }
+    if (report) {
         resident->tenant.reserved.bytes[SYSTEM_POOL] =
             resident->footprint.reserved.bytes[SYSTEM_POOL] +
-            berth_v1_ModelReport_elastic_bytes(berth_v1_Reply_report(reply));
+            berth_v1_ModelReport_elastic_bytes(report);
+    }
+}
+
+static bool can_be_asked(const Resident *resident)
+{
+    return resident->tenant.state == STATE(READY) && !resident->calls &&
+           runner_is_alive(resident->runner);
+}
+
+void resident_inquire(Resident *resident)
+{
+    if (resident->owes_report && can_be_asked(resident)) {
+        resident->owes_report = false;
+        resident_call(resident, FRAME(REPORT), (berth_bytes){0}, on_report);
     }
 }
 
 void resident_attend(Resident *resident)
 {
-    if (resident->tenant.state != STATE(READY) || resident->calls ||
-        !runner_is_alive(resident->runner)) {
+    if (!can_be_asked(resident)) {
         return;
     }
     bool pressed = resident_pressure(resident) >= berth_v1_PRESSURE_ELEVATED;

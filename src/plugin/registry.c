@@ -141,3 +141,14 @@ Engine *registry_find(const Registry *registry, upb_StringView name)
     }
     return NULL;
 }
+
+const berth_v1_EngineInfo *const *registry_describe(const Registry *registry, size_t *count,
+                                                    upb_Arena *arena)
+{
+    *count = registry->engines.count;
+    const berth_v1_EngineInfo **all = upb_Arena_Malloc(arena, (*count + 1) * sizeof(void *));
+    for (size_t i = 0; i < *count; i++) {
+        all[i] = ((const Engine *)registry->engines.items[i])->info;
+    }
+    return all;
+}

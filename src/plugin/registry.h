@@ -33,3 +33,7 @@ Engine *registry_find(const Registry *registry, upb_StringView name);
 
 /* Fails with the engine's problem. */
 bool engine_is_usable(const Engine *engine, berth_error *error);
+
+/* Each engine's description, in an array in the arena. */
+const berth_v1_EngineInfo *const *registry_describe(const Registry *registry, size_t *count,
+                                                    upb_Arena *arena);

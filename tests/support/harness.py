@@ -58,6 +58,8 @@ class Cli:
         self.program = BUILD / "bin" / "berth"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("BERTH_")}
         self.env["BERTH_HOME"] = str(self.home)
+        self.env |= {"BERTH_NO_DISCOVERY": "1", "BERTH_GRID_LISTEN": "127.0.0.1:0"}
+        self.env["BERTH_DRAIN_SECONDS"] = "0"
         self.daemons = []
 
     def __call__(self, *args, status=0, env=None, stdin="", timeout=120):

@@ -104,6 +104,13 @@ static void node(Exchange *exchange)
     ask(exchange, asked, write_body);
 }
 
+static void grid(Exchange *exchange)
+{
+    berth_v1_Query *asked = berth_v1_Query_new(exchange_arena(exchange));
+    berth_v1_Query_mutable_grid(asked, exchange_arena(exchange));
+    ask(exchange, asked, write_body);
+}
+
 static void route(Exchange *exchange)
 {
     berth_v1_Request *request = read_message(exchange, "Request", "routing");
@@ -194,6 +201,7 @@ static void events(Exchange *exchange)
 const Route BERTH_ROUTES[] = {
     {"GET", "/health", health, .is_public = true},
     {"GET", "/berth/v1/node", node},
+    {"GET", "/berth/v1/grid", grid},
     {"GET", "/berth/v1/route", route},
     {"POST", "/berth/v1/route", route},
     {"GET", "/berth/v1/fit", fit},

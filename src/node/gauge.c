@@ -1,0 +1,99 @@
+#include "node/gauge.h"
+
+#include <math.h>
+
+/* What a sample leaves of the weight of those before. */
+static const double KEEP_BY_STREAM = 0.9;
+static const double KEEP_BY_TOKEN = 0.995;
+static const double GOOD_FOR_SECONDS = 1800;
+static const double GUESSED_CROWDING = 0.2;
+/* Fewer tokens take the time of a step, whatever their number. */
+enum { LEAST_PREFILL_TOKENS = 32 };
+
+static void add(Ratio *ratio, double amount, double per, double keep)
+{
+    *ratio = (Ratio){(ratio->amount * keep) + amount, (ratio->per * keep) + per};
+}
+
+static double value_of(Ratio ratio)
+{
+    return ratio.per > 0 ? ratio.amount / ratio.per : 0;
+}
+
+void gauge_start(Gauge *gauge, Stopwatch *watch, double now)
+{
+    *watch = (Stopwatch){.is_prefilling = true, .started_at = now};
+    gauge->turn_start = gauge->prefilling++ ? gauge->turn_start : now;
+    gauge->used_at = now;
+}
+
+/* Prompts are computed one after another. */
+static void end_prefill(Gauge *gauge, Stopwatch *watch, double now)
+{
+    watch->is_prefilling = false;
+    watch->prefill_seconds = now - fmax(watch->started_at, gauge->turn_start);
+    gauge->prefilling--;
+    gauge->turn_start = now;
+}
+
+void gauge_note_token(Gauge *gauge, Stopwatch *watch, size_t running, double now)
+{
+    bool is_undisturbed = !gauge->prefilling && watch->last_token_at >= gauge->turn_start;
+    if (watch->is_prefilling) {
+        end_prefill(gauge, watch, now);
+    } else if (is_undisturbed && running > 1) {
+        add(&gauge->crowded, now - watch->last_token_at, 1, KEEP_BY_TOKEN);
+        add(&gauge->crowd, (double)running, 1, KEEP_BY_TOKEN);
+    } else if (is_undisturbed) {
+        add(&gauge->alone, now - watch->last_token_at, 1, KEEP_BY_TOKEN);
+    }
+    watch->last_token_at = now;
+}
+
+void gauge_stop(Gauge *gauge, Stopwatch *watch, const berth_v1_Usage *usage, uint64_t prompt_bytes,
+                double now)
+{
+    if (watch->is_prefilling) {
+        end_prefill(gauge, watch, now);
+    }
+    if (!usage) {
+        return;
+    }
+    double prompt = berth_v1_Usage_prompt_tokens(usage);
+    double computed = prompt - berth_v1_Usage_cached_tokens(usage);
+    if (computed >= LEAST_PREFILL_TOKENS) {
+        add(&gauge->prefill, computed, watch->prefill_seconds, KEEP_BY_STREAM);
+    }
+    if (prompt && prompt_bytes) {
+        add(&gauge->density, prompt, (double)prompt_bytes, KEEP_BY_STREAM);
+    }
+    add(&gauge->answers, berth_v1_Usage_completion_tokens(usage), 1, KEEP_BY_STREAM);
+}
+
+uint64_t gauge_progress_bytes(const Gauge *gauge, double now)
+{
+    double density = value_of(gauge->density);
+    return gauge->prefilling && density > 0
+               ? (uint64_t)((now - gauge->turn_start) * value_of(gauge->prefill) / density)
+               : 0;
+}
+
+void gauge_read(const Gauge *gauge, double now, berth_v1_Speeds *out)
+{
+    berth_v1_Speeds_set_load_seconds(out, (float)gauge->load_seconds);
+    if (now - gauge->used_at > GOOD_FOR_SECONDS) {
+        return;
+    }
+    double alone = value_of(gauge->alone);
+    double crowded = value_of(gauge->crowded);
+    double others = value_of(gauge->crowd) - 1;
+    double crowding = alone > 0 && crowded > 0
+                          ? fmin(fmax(((crowded / alone) - 1) / others, 0.01), 1)
+                          : GUESSED_CROWDING;
+    berth_v1_Speeds_set_token_seconds(
+        out, (float)(alone > 0 ? alone : crowded / (1 + (crowding * fmax(others, 0)))));
+    berth_v1_Speeds_set_crowding(out, (float)crowding);
+    berth_v1_Speeds_set_prefill_tokens_per_second(out, (float)value_of(gauge->prefill));
+    berth_v1_Speeds_set_tokens_per_byte(out, (float)value_of(gauge->density));
+    berth_v1_Speeds_set_answer_tokens(out, (float)value_of(gauge->answers));
+}
