@@ -46,6 +46,8 @@ else()
   set_target_properties(berth PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
   target_include_directories(berth PUBLIC ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(berth PRIVATE berth_dispatch)
+  # A grid session's thread may outlast berth_destroy().
+  target_link_options(berth PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 endif()
 
 # A static build has no grid: the code asks for this module, and says so if it is not there.

@@ -11,6 +11,7 @@ typedef struct Mesh Mesh;
 typedef struct {
     void (*on_presence)(void *owner, const char *other, bool is_there);
     void (*on_message)(void *owner, const char *other, berth_bytes message);
+    void (*on_gone)(void *owner); /* The last of all, during `close` or after it. */
     void *owner;
 } MeshHandlers;
 
@@ -23,7 +24,7 @@ typedef struct {
     void (*put)(Mesh *mesh, const char *other, berth_bytes message);
     /* Whether TLS has let it through to any other session, which may still ignore it. */
     bool (*is_linked)(Mesh *mesh);
-    /* Blocks until no handler runs. */
+    /* Blocks, for as long as a handshake that is under way may take. */
     void (*close)(Mesh *mesh);
     /* Blocks. Asks by multicast who listens, and reports each answer's Zenoh id and locators. */
     void (*scout)(const char *config, unsigned milliseconds,

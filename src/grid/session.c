@@ -1,7 +1,9 @@
 /* Opening and closing block, so each session has a thread, which sleeps in between. All that
- * reaches the loop comes by mail, and the last mail frees the session. */
+ * reaches the loop comes by mail. Closing can take many seconds where the other end is frozen, so
+ * the loop waits only a moment for it and then lets go; whichever side is the last frees it. */
 #include "grid/session.h"
 
+#include "base/deferred.h"
 #include "base/install.h"
 #include "base/mailbox.h"
 #include "grid/address.h"
@@ -14,18 +16,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SCOUT_MS = 300, MOST_SCOUTED = 256 };
+enum { FAREWELL_MS = 500, SCOUT_MS = 300, MOST_SCOUTED = 256 };
 
 struct Session {
     SessionHandlers handlers;
-    Mailbox *mailbox;
-    uv_thread_t thread;
+    uv_mutex_t lock; /* Guards the next. */
+    Mailbox *mailbox; /* NULL once the loop has let go. */
+    Deferred *letting_go;
+    atomic_uint holders;
     uv_sem_t ending;
     berth_buffer config;
     char id[17];
     Mesh *mesh;
     berth_error failure;
     atomic_bool is_open;
+    bool has_met_anyone;
     bool has_ended;
 };
 
@@ -54,6 +59,17 @@ bool sessions_prepare(berth_error *error)
     return module != NULL;
 }
 
+static bool post_mail(Session *session, MailHandler handler, void *argument)
+{
+    uv_mutex_lock(&session->lock);
+    Mailbox *mailbox = session->mailbox;
+    if (mailbox) {
+        mailbox_post(mailbox, handler, argument);
+    }
+    uv_mutex_unlock(&session->lock);
+    return mailbox != NULL;
+}
+
 typedef struct {
     Session *session;
     enum { ARRIVED, LEFT, SPOKE } what;
@@ -70,6 +86,7 @@ static void deliver(void *argument)
     if (!session->has_ended && news->what == SPOKE) {
         to->on_message(to->owner, session, news->other, (berth_bytes){news->message, news->size});
     } else if (!session->has_ended) {
+        session->has_met_anyone = true;
         to->on_presence(to->owner, session, news->other, news->what == ARRIVED);
     }
     free(news);
@@ -83,7 +100,9 @@ static void post(Session *session, int what, const char *other, berth_bytes mess
     if (message.size) {
         memcpy(news->message, message.data, message.size);
     }
-    mailbox_post(session->mailbox, deliver, news);
+    if (!post_mail(session, deliver, news)) {
+        free(news);
+    }
 }
 
 static void on_presence(void *owner, const char *other, bool is_there)
@@ -107,10 +126,31 @@ static void report_failure(void *argument)
 static void release(void *argument)
 {
     Session *session = argument;
-    uv_thread_join(&session->thread);
-    uv_sem_destroy(&session->ending);
-    mailbox_close(session->mailbox);
-    free(session);
+    if (--session->holders == 0) {
+        uv_sem_destroy(&session->ending);
+        uv_mutex_destroy(&session->lock);
+        free(session);
+    }
+}
+
+static void let_go(void *argument)
+{
+    Session *session = argument;
+    uv_mutex_lock(&session->lock);
+    Mailbox *mailbox = session->mailbox;
+    session->mailbox = NULL;
+    uv_mutex_unlock(&session->lock);
+    if (mailbox) {
+        deferred_close(session->letting_go);
+        mailbox_post(mailbox, release, session);
+        mailbox_close(mailbox);
+    }
+}
+
+static void on_gone(void *owner)
+{
+    post_mail(owner, let_go, owner);
+    release(owner);
 }
 
 static void run(void *argument)
@@ -118,15 +158,14 @@ static void run(void *argument)
     Session *session = argument;
     session->is_open =
         module->open(&session->mesh, session->config.data, session->id,
-                     (MeshHandlers){on_presence, on_message, session}, &session->failure);
+                     (MeshHandlers){on_presence, on_message, on_gone, session}, &session->failure);
     OPENSSL_cleanse(session->config.data, session->config.size);
     berth_buffer_free(&session->config);
     if (!session->is_open) {
-        mailbox_post(session->mailbox, report_failure, session);
+        post_mail(session, report_failure, session);
     }
     uv_sem_wait(&session->ending);
     module->close(session->mesh);
-    mailbox_post(session->mailbox, release, session);
 }
 
 Session *session_start(uv_loop_t *loop, const SessionPlan *plan, SessionHandlers handlers)
@@ -134,12 +173,15 @@ Session *session_start(uv_loop_t *loop, const SessionPlan *plan, SessionHandlers
     Session *session = BERTH_NEW(Session);
     session->handlers = handlers;
     session->mailbox = mailbox_open(loop);
+    session->letting_go = deferred_open(loop, let_go, session);
+    session->holders = 2;
     uint64_t number = 0;
     uv_random(NULL, NULL, &number, sizeof number, 0, NULL);
     snprintf(session->id, sizeof session->id, "%016" PRIx64, number);
     zenoh_config_for_session(plan, session->id, &session->config);
-    if (uv_sem_init(&session->ending, 0) != 0 ||
-        uv_thread_create(&session->thread, run, session) != 0) {
+    uv_thread_t thread;
+    if (uv_mutex_init(&session->lock) != 0 || uv_sem_init(&session->ending, 0) != 0 ||
+        uv_thread_create(&thread, run, session) != 0 || uv_thread_detach(&thread) != 0) {
         abort();
     }
     return session;
@@ -148,6 +190,7 @@ Session *session_start(uv_loop_t *loop, const SessionPlan *plan, SessionHandlers
 void session_end(Session *session)
 {
     session->has_ended = true;
+    deferred_ask_in(session->letting_go, session->has_met_anyone ? FAREWELL_MS : 0);
     uv_sem_post(&session->ending);
 }
 

@@ -33,7 +33,7 @@ bool sessions_prepare(berth_error *error);
 
 /* The plan is not needed afterwards. */
 Session *session_start(uv_loop_t *loop, const SessionPlan *plan, SessionHandlers handlers);
-/* No handler runs after this. The loop stays alive until the session is gone. */
+/* No handler runs after this. The loop stays alive for a moment, for its last words to go out. */
 void session_end(Session *session);
 
 /* To a session that has been present. */

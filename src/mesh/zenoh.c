@@ -2,13 +2,15 @@
 #include "grid/mesh.h"
 
 #include <berth/codec.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 #include <zenoh.h>
 
-enum { CLOSE_PATIENCE_MS = 1000 };
+/* Longer than any handshake: a close that runs out of time leaves the session half open. */
+enum { CLOSE_PATIENCE_MS = 700000 };
 
 typedef struct {
     char text[128];
@@ -19,8 +21,7 @@ struct Mesh {
     z_owned_liveliness_token_t token;
     Name id;
     MeshHandlers handlers;
-    unsigned closures;
-    uv_sem_t dropped; /* Once for each closure. */
+    atomic_uint holders; /* Its user, and each of Zenoh's closures. */
 };
 
 static Name name_of(const z_loaned_string_t *string)
@@ -62,9 +63,13 @@ static void on_sample(z_loaned_sample_t *sample, void *context)
     z_drop(z_move(bytes));
 }
 
-static void on_dropped(void *context)
+static void release(void *context)
 {
-    uv_sem_post(&((Mesh *)context)->dropped);
+    Mesh *mesh = context;
+    if (--mesh->holders == 0) {
+        mesh->handlers.on_gone(mesh->handlers.owner);
+        free(mesh);
+    }
 }
 
 typedef struct {
@@ -84,8 +89,8 @@ static const z_loaned_keyexpr_t *key_for(Key *key, const char *start, const char
 static z_moved_closure_sample_t *closure_for(Mesh *mesh, z_owned_closure_sample_t *closure,
                                              void (*call)(z_loaned_sample_t *, void *))
 {
-    mesh->closures++;
-    z_closure_sample(closure, call, on_dropped, mesh);
+    mesh->holders++;
+    z_closure_sample(closure, call, release, mesh);
     return z_move(*closure);
 }
 
@@ -110,7 +115,7 @@ static bool open_mesh(Mesh **out, const char *json, const char *id, MeshHandlers
     Mesh *mesh = *out = BERTH_NEW(Mesh);
     mesh->handlers = handlers;
     snprintf(mesh->id.text, sizeof mesh->id.text, "%s", id);
-    uv_sem_init(&mesh->dropped, 0);
+    mesh->holders = 1;
     z_internal_null(&mesh->session);
     z_internal_null(&mesh->token);
     z_owned_config_t config;
@@ -163,11 +168,7 @@ static void close_mesh(Mesh *mesh)
     }
     z_drop(z_move(mesh->token));
     z_drop(z_move(mesh->session));
-    for (unsigned i = 0; i < mesh->closures; i++) {
-        uv_sem_wait(&mesh->dropped);
-    }
-    uv_sem_destroy(&mesh->dropped);
-    free(mesh);
+    release(mesh);
 }
 
 typedef struct {

@@ -119,13 +119,13 @@ def test_an_engine_that_breaks_the_contract_fails_only_that_stream(berth):
     assert "not UTF-8" in berth.serve().chat("p").json()["error"]["message"]
 
 
-def test_a_hung_worker_is_killed(berth):
+def test_a_hung_worker_is_killed_and_its_request_gets_a_new_one(berth):
     berth.add_puppet("p")
     daemon = berth.serve("--hang-seconds", "2")
     assert daemon.chat("p").is_success
     os.kill(daemon.loaded()["p"]["workerPid"], signal.SIGSTOP)
-    assert "stopped answering" in daemon.chat("p").json()["error"]["message"]
     assert daemon.chat("p").is_success
+    assert "stopped answering" in daemon.log
 
 
 def test_an_abandoned_load_gives_way(berth):
