@@ -114,6 +114,7 @@ static void keep_start(Cache *cache, Slot *slot, size_t length)
 void cache_wipe(Cache *cache, Slot *slot)
 {
     keep_start(cache, slot, 0);
+    cache->has_changed = true;
     slot->borrowed = 0;
     slot->last_used = 0;
 }
@@ -255,8 +256,9 @@ static void borrow(Cache *cache, Slot *slot, Match match)
     slot->borrowed = match.slot->owned ? match.length : 0;
 }
 
-Slot *cache_claim(Cache *cache, upb_StringView scope, const Tokens *tokens)
+Slot *cache_claim(Cache *cache, const berth_v1_Request *request, const Tokens *tokens)
 {
+    upb_StringView scope = berth_v1_Request_cache_scope(request);
     if (!cache->owned) {
         clear_the_way(cache, cache_match(cache, scope, tokens), tokens);
     }
@@ -285,6 +287,10 @@ Slot *cache_claim(Cache *cache, upb_StringView scope, const Tokens *tokens)
     if (match.slot) {
         borrow(cache, slot, match);
     }
+    upb_StringView label = berth_v1_Request_cache_label(request);
+    slot->content.label.size = 0;
+    berth_buffer_add(&slot->content.label, label.data, label.size);
+    cache->has_changed = true;
     return slot;
 }
 
@@ -313,6 +319,26 @@ void cache_trim(Cache *cache)
     }
     if (!cache->owned) {
         pool_shrink(&cache->pool);
+    }
+}
+
+static void add_label(const Content *content, berth_v1_ModelReport *report, upb_Arena *arena)
+{
+    if (content->label.size) {
+        berth_v1_ModelReport_add_cache_labels(
+            report, (upb_StringView){content->label.data, content->label.size}, arena);
+    }
+}
+
+void cache_list_labels(const Cache *cache, berth_v1_ModelReport *report, upb_Arena *arena)
+{
+    for (size_t i = 0; i < cache->slot_count; i++) {
+        if (cache->slots[i].owned || length_of(&cache->slots[i].content)) {
+            add_label(&cache->slots[i].content, report, arena);
+        }
+    }
+    for (const Parcel *parcel = cache->shelf.newest; parcel; parcel = parcel->next) {
+        add_label(&parcel->content, report, arena);
     }
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     size_t owned;
     uint64_t clock;
     size_t idle_cells; /* In the slot that was released last. */
+    bool has_changed;  /* In which prompts it holds. Its reader clears this. */
 } Cache;
 
 /* Close it even if this fails. */
@@ -41,7 +42,7 @@ typedef struct {
 Match cache_match(const Cache *cache, upb_StringView scope, const Tokens *tokens);
 
 /* A slot that holds as long a start of `tokens` as can be had. There must be one that is idle. */
-Slot *cache_claim(Cache *cache, upb_StringView scope, const Tokens *tokens);
+Slot *cache_claim(Cache *cache, const berth_v1_Request *request, const Tokens *tokens);
 void cache_release(Cache *cache, Slot *slot);
 /* For a slot whose cells may not match its record. */
 void cache_wipe(Cache *cache, Slot *slot);
@@ -55,5 +56,7 @@ bool cache_use_idle_time(Cache *cache);
 /* Drops all that no stream owns and, if that is everything, shrinks the pool. */
 void cache_trim(Cache *cache);
 
+/* Adds the label of each prompt that it holds. They borrow from the cache. */
+void cache_list_labels(const Cache *cache, berth_v1_ModelReport *report, upb_Arena *arena);
 uint64_t cache_idle_tokens(const Cache *cache);
 uint64_t cache_elastic_bytes(const Cache *cache);

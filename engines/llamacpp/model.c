@@ -1,8 +1,8 @@
 /* A loaded model has two threads. The prompt thread renders and tokenises, so that the device
  * never waits for that; the decode thread runs the scheduler.
  *
- * `lock` guards the two desks. A stream moves from the prompt desk's queue to the decode desk's,
- * and from there into the scheduler, where the lock is not held. */
+ * `lock` guards the two desks and `labels`. A stream moves from the prompt desk's queue to the
+ * decode desk's, and from there into the scheduler, where the lock is not held. */
 #include "model.h"
 
 #include "plan.h"
@@ -36,6 +36,7 @@ struct berth_engine_model {
     atomic_bool should_trim;
 
     /* For reports. */
+    berth_buffer labels; /* An encoded ModelReport with nothing else. */
     _Atomic uint32_t open_streams;
     _Atomic uint32_t running;
     _Atomic uint64_t idle_tokens;
@@ -89,6 +90,20 @@ static void prepare_prompts(void *argument)
     }
 }
 
+static void publish_labels(berth_engine_model *model)
+{
+    upb_Arena *arena = upb_Arena_New();
+    berth_v1_ModelReport *report = berth_v1_ModelReport_new(arena);
+    cache_list_labels(&model->scheduler.cache, report, arena);
+    berth_bytes bytes = BERTH_ENCODE(ModelReport, report, arena);
+    uv_mutex_lock(&model->lock);
+    model->labels.size = 0;
+    berth_buffer_add(&model->labels, bytes.data, bytes.size);
+    uv_mutex_unlock(&model->lock);
+    model->scheduler.cache.has_changed = false;
+    upb_Arena_Free(arena);
+}
+
 static void decode(void *argument)
 {
     berth_engine_model *model = argument;
@@ -99,6 +114,9 @@ static void decode(void *argument)
             cache_trim(&scheduler->cache);
         }
         busy = scheduler_step(scheduler) || cache_use_idle_time(&scheduler->cache);
+        if (scheduler->cache.has_changed) {
+            publish_labels(model);
+        }
         model->running = (uint32_t)scheduler->cache.owned;
         model->idle_tokens = cache_idle_tokens(&scheduler->cache);
         model->elastic_bytes = cache_elastic_bytes(&scheduler->cache);
@@ -127,6 +145,7 @@ static void model_free(berth_engine_model *model)
     prompter_close(&model->prompter);
     setup_close(&model->setup);
     spec_free(&model->spec);
+    berth_buffer_free(&model->labels);
     free(model);
 }
 
@@ -180,7 +199,10 @@ void model_report(berth_engine_model *model, berth_reply *reply)
 {
     upb_Arena *arena = upb_Arena_New();
     berth_v1_Reply *result = berth_v1_Reply_new(arena);
-    berth_v1_ModelReport *report = berth_v1_Reply_mutable_report(result, arena);
+    uv_mutex_lock(&model->lock);
+    berth_v1_ModelReport *report = BERTH_DECODE(ModelReport, model->labels, arena);
+    uv_mutex_unlock(&model->lock);
+    berth_v1_Reply_set_report(result, report);
     uint32_t open = model->open_streams;
     uint32_t running = model->running;
     berth_v1_ModelReport_set_running(report, running);

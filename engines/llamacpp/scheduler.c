@@ -105,7 +105,7 @@ static bool admit(Scheduler *scheduler, Choice *choice)
     if (!has_room(scheduler, choice, match)) {
         return false;
     }
-    choice->slot = cache_claim(&scheduler->cache, scope_of(choice), &choice->tokens);
+    choice->slot = cache_claim(&scheduler->cache, choice->stream->request, &choice->tokens);
     size_t cached = tokens_count(&choice->slot->content.tokens);
     if (choice->counts_cached) {
         berth_v1_Usage *usage = choice->stream->usage;

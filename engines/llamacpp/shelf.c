@@ -20,9 +20,10 @@ bool content_is_in(const Content *content, upb_StringView scope)
 
 void content_copy(Content *content, const Content *from, size_t length)
 {
-    content->tokens.size = content->scope.size = 0;
+    content->tokens.size = content->scope.size = content->label.size = 0;
     tokens_add(&content->tokens, tokens_data(&from->tokens), length);
     berth_buffer_add(&content->scope, from->scope.data, from->scope.size);
+    berth_buffer_add(&content->label, from->label.data, from->label.size);
     content->oldest = from->oldest;
 }
 
@@ -30,6 +31,7 @@ void content_free(Content *content)
 {
     berth_buffer_free(&content->tokens);
     berth_buffer_free(&content->scope);
+    berth_buffer_free(&content->label);
 }
 
 static void unlink_parcel(Shelf *shelf, const Parcel *parcel)

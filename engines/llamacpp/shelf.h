@@ -8,7 +8,8 @@
 typedef struct {
     Tokens tokens;
     berth_buffer scope;
-    llama_pos oldest; /* The first position that a sliding window still has. */
+    berth_buffer label; /* Of the request that last had it. */
+    llama_pos oldest;   /* The first position that a sliding window still has. */
 } Content;
 
 typedef struct Parcel {

@@ -8,6 +8,7 @@ static void add_row(Table *table, const berth_v1_ResidentModel *model)
     const berth_v1_Placement *placement = berth_v1_ResidentModel_placement(model);
     const berth_v1_MemoryPlan *memory = berth_v1_ResidentModel_memory(model);
     table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_Placement_model(placement)));
+    table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_Placement_node(placement)));
     table_cell(table, "%s", WORD(ModelState, berth_v1_ResidentModel_state(model)));
     table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_Placement_engine(placement)));
     table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_Placement_device(placement)));
@@ -35,16 +36,18 @@ static bool run(Invocation *invocation)
     }
     size_t count = 0;
     const berth_v1_ResidentModel *const *models = berth_v1_NodeStatus_models(status, &count);
+    size_t others = 0;
+    const berth_v1_ResidentModel *const *elsewhere = berth_v1_NodeStatus_elsewhere(status, &others);
     if (flag_value(invocation, "json")) {
         PRINT_JSON(NodeStatus, status);
-    } else if (!count) {
+    } else if (!count && !others) {
         print_line("No model is loaded%s.", is_running ? "" : ": 'berth serve' is not running");
     } else {
         Table table =
-            table_with((const char *[]){"MODEL", "STATE", "ENGINE", "DEVICE", "AT MOST", "CONTEXT",
-                                        "RUNNING", "WAITING", "DEGRADED", NULL});
-        for (size_t i = 0; i < count; i++) {
-            add_row(&table, models[i]);
+            table_with((const char *[]){"MODEL", "NODE", "STATE", "ENGINE", "DEVICE", "AT MOST",
+                                        "CONTEXT", "RUNNING", "WAITING", "DEGRADED", NULL});
+        for (size_t i = 0; i < count + others; i++) {
+            add_row(&table, i < count ? models[i] : elsewhere[i - count]);
         }
         table_print(&table);
     }

@@ -91,3 +91,39 @@ void grid_models_add(Core *core, berth_v1_ModelList *list, const Target *only, u
         qsort(all, count, sizeof *all, compare_names);
     }
 }
+
+static void add_loaded(const Listing *listing, const berth_v1_Workload *work,
+                       berth_v1_NodeStatus *status, upb_Arena *arena)
+{
+    size_t count = 0;
+    const berth_v1_Offer *const *offers = listing_offers(listing, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (upb_StringView_IsEqual(offer_name(offers[i]), berth_v1_Workload_model(work)) &&
+            berth_v1_Offer_has_placement(offers[i])) {
+            berth_v1_ResidentModel *out = berth_v1_NodeStatus_add_elsewhere(status, arena);
+            berth_v1_ResidentModel_set_placement(
+                out, BERTH_CLONE(Placement, berth_v1_Offer_placement(offers[i]), arena));
+            berth_v1_ResidentModel_set_state(out, berth_v1_Workload_state(work));
+            berth_v1_ResidentModel_set_context(out, berth_v1_Offer_context(offers[i]));
+            berth_v1_ResidentModel_set_parallel(out, berth_v1_Workload_parallel(work));
+            berth_v1_ResidentModel_set_running(out, berth_v1_Workload_running(work));
+            berth_v1_ResidentModel_set_waiting(out, berth_v1_Workload_waiting(work));
+        }
+    }
+}
+
+void grid_models_add_loaded(Core *core, berth_v1_NodeStatus *status, upb_Arena *arena)
+{
+    const List *listings = &grid_directory(core->grid)->listings;
+    for (size_t i = 0; i < listings->count; i++) {
+        const Listing *listing = listings->items[i];
+        size_t count = 0;
+        const berth_v1_Workload *const *all =
+            berth_v1_Announcement_workloads(listing->announcement, &count);
+        for (size_t j = 0; j < count && listing->id != grid_own_id(core->grid); j++) {
+            if (berth_v1_Workload_state(all[j])) {
+                add_loaded(listing, all[j], status, arena);
+            }
+        }
+    }
+}

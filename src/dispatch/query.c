@@ -275,6 +275,15 @@ static bool stop_model(Inquiry *inquiry, upb_StringView name, berth_error *error
     return true;
 }
 
+static void describe_node(Inquiry *inquiry)
+{
+    berth_v1_NodeStatus *status = node_status(inquiry->core->node, inquiry->arena);
+    if (inquiry->core->grid) {
+        grid_models_add_loaded(inquiry->core, status, inquiry->arena);
+    }
+    berth_v1_Answer_set_node(inquiry->answer, status);
+}
+
 static void describe_grid(Inquiry *inquiry)
 {
     berth_v1_GridStatus *status = berth_v1_Answer_mutable_grid(inquiry->answer, inquiry->arena);
@@ -299,7 +308,7 @@ static bool start(Inquiry *inquiry, berth_error *error)
         list_engines(inquiry);
         return true;
     case berth_v1_Query_body_node:
-        berth_v1_Answer_set_node(inquiry->answer, node_status(inquiry->core->node, inquiry->arena));
+        describe_node(inquiry);
         return true;
     case berth_v1_Query_body_grid:
         describe_grid(inquiry);

@@ -5,20 +5,24 @@
 static const uint64_t LEAST_OFFERED = 2ULL << 30;
 static const double MESH_SECONDS = 0.010;
 
+/* By what the engine found on this machine, which may be less than it was built for. */
 static bool can_use(const berth_v1_EngineInfo *engine, const berth_v1_Gpu *gpu)
 {
-    size_t wanted_count = 0;
+    const berth_v1_EngineCheck *check = berth_v1_EngineInfo_check(engine);
+    size_t device_count = 0;
     size_t count = 0;
-    const int32_t *wanted =
-        berth_v1_Capabilities_runtimes(berth_v1_EngineInfo_capabilities(engine), &wanted_count);
+    const berth_v1_EngineDevice *const *devices =
+        check ? berth_v1_EngineCheck_devices(check, &device_count) : NULL;
     const int32_t *runtimes = berth_v1_Gpu_runtimes(gpu, &count);
-    bool has_runtime = false;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < wanted_count; j++) {
-            has_runtime |= runtimes[i] == wanted[j];
+    bool is_reached = false;
+    for (size_t i = 0; i < device_count; i++) {
+        upb_StringView id = berth_v1_EngineDevice_gpu_id(devices[i]);
+        for (size_t j = 0; j < count; j++) {
+            is_reached |= runtimes[j] == berth_v1_EngineDevice_runtime(devices[i]) &&
+                          (!id.size || upb_StringView_IsEqual(id, berth_v1_Gpu_id(gpu)));
         }
     }
-    return has_runtime && !berth_v1_Gpu_software(gpu) && !berth_v1_Gpu_problem(gpu).size;
+    return is_reached && !berth_v1_Gpu_software(gpu) && !berth_v1_Gpu_problem(gpu).size;
 }
 
 static const berth_v1_MemoryPool *find_pool(const berth_v1_NodeStatus *status, upb_StringView name)

@@ -79,7 +79,9 @@ static void take_notice(Connection *connection, berth_bytes bytes)
         connection->link =
             (Link){.transmit = transmit_frame, .shut = shut, .on_ended = on_link_ended};
         to->on_greeted(to->owner, connection);
-    } else if (notice && connection_is_understood(connection)) {
+    } else if (notice && connection->greeting &&
+               (connection_is_understood(connection) ||
+                !berth_v1_Notice_has_announcement(notice))) {
         to->on_notice(to->owner, connection, notice);
     }
     upb_Arena_Free(arena);

@@ -52,7 +52,7 @@ void connection_tell(Connection *connection, berth_bytes notice);
 /* EVENT, LAST and TAKEN. */
 void connection_reply(Connection *connection, const Frame *frame);
 
-/* False for a node of a version that is too far from this one. It is greeted, and no more. */
+/* False for a node of a version that is too far from this one. Only rosters and addresses pass. */
 bool connection_is_understood(const Connection *connection);
 unsigned connection_heartbeat_ms(const Connection *connection);
 /* It has missed two heartbeats. */

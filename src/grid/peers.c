@@ -110,16 +110,15 @@ static void on_greeted(void *owner, Connection *connection)
     }
     list_add(&peer->connections, connection);
     /* A roster that has not been applied yet may shut this very peer out. */
-    if (is_understood && grid->trust_revision == trust_revision(grid->trust)) {
+    if (grid->trust_revision == trust_revision(grid->trust)) {
         peers_share_roster(grid, connection);
     }
-    if (is_understood) {
-        berth_v1_Notice *notice = berth_v1_Notice_new(arena);
-        berth_v1_Notice_set_address_book(notice, grid->contacts.book);
-        grid_tell(grid, connection, notice);
-        grid_note_change(grid);
-        grid_hasten(grid);
-    }
+    berth_v1_Notice *notice = berth_v1_Notice_new(arena);
+    berth_v1_Notice_set_address_book(notice, grid->contacts.book);
+    grid_tell(grid, connection, notice);
+    grid_note_change(grid);
+    grid_hasten(grid);
+
     upb_Arena_Free(arena);
 }
 

@@ -20,7 +20,7 @@ enum { FAREWELL_MS = 500, SCOUT_MS = 300, MOST_SCOUTED = 256 };
 
 struct Session {
     SessionHandlers handlers;
-    uv_mutex_t lock; /* Guards the next. */
+    uv_mutex_t lock;  /* Guards the next. */
     Mailbox *mailbox; /* NULL once the loop has let go. */
     Deferred *letting_go;
     atomic_uint holders;

@@ -82,6 +82,8 @@ berth_v1_ResidentModel *resident_describe(const Resident *resident, upb_Arena *a
     berth_v1_ResidentModel *out = berth_v1_ResidentModel_new(arena);
     berth_v1_Placement *placement = BERTH_CLONE(Placement, resident->placement, arena);
     berth_v1_Placement_set_model(placement, berth_text_copy(arena, resident_name(resident)));
+    berth_v1_Placement_set_node(placement,
+                                berth_text_copy(arena, berth_text(resident->node->name.data)));
     berth_v1_ResidentModel_set_placement(out, placement);
     berth_v1_ResidentModel_set_state(out, resident->tenant.state);
     berth_v1_ResidentModel_set_context(out, resident->context);

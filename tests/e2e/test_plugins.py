@@ -22,7 +22,9 @@ def on_the_cpu(berth):
 @pytest.mark.sanitized
 def test_a_folder_of_good_and_bad_plugins(berth, tmp_path):
     folder = tmp_path / "my plugins"
-    shutil.copytree(plugin("puppet").parent, folder, ignore=shutil.ignore_patterns("CMake*", "pacer*"))
+    shutil.copytree(
+        plugin("puppet").parent, folder, ignore=shutil.ignore_patterns("CMake*", "pacer*")
+    )
     (folder / "junk.so").write_text("junk")
     shutil.copy(berth.build / "lib" / "libberth.so", folder / "library.so")
     result = berth(

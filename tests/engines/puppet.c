@@ -5,6 +5,7 @@
 #include "script.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <uv.h>
 
 #ifndef NAME
@@ -33,7 +34,7 @@ typedef struct berth_engine_model {
     long memory_bytes; /* With this, it has a dry run. */
     long crash_in_inspect;
     long crash_in_load;
-    long crash_at_token;
+    long crash_at_token; /* -1: before the first. */
     long ignores_credit;
     long ignores_cancel;
     long emits_bad_text;
@@ -163,7 +164,7 @@ static void count(void *argument)
     for (; done < stream->tokens &&
            await_turn(stream, done ? script->token_ms : script->first_token_ms);
          done++) {
-        if (script->crash_at_token && done == script->crash_at_token) {
+        if (script->crash_at_token && done == MAX(script->crash_at_token, 0)) {
             abort();
         }
         upb_Arena *arena = upb_Arena_New();

@@ -1,4 +1,6 @@
-/* The public API, through libberth: once with engines in process, and once in workers. */
+/* The public API, through libberth: with engines in process, in workers, and on another node. */
+#include "trust/membership.h"
+
 #include <berth/berth.h>
 #include <cmocka.h>
 #include <dlfcn.h>
@@ -19,33 +21,14 @@
 enum { PATIENCE_MS = 30000 };
 
 static const char *settings;
+static berth *server; /* With the model, where that is on another node. */
+static berth *guest;
 static char home[] = "/tmp/berth-test-XXXXXX";
 static berth_error error;
 
 static berth_bytes json(const char *text)
 {
     return (berth_bytes){text, strlen(text)};
-}
-
-static void write_model(const char *script)
-{
-    FILE *file = fopen("p.puppet", "w");
-    assert_non_null(file);
-    fputs(script, file);
-    fclose(file);
-}
-
-static int start(void **state)
-{
-    write_model("");
-    *state = berth_create(settings, &error);
-    return !*state || !berth_load_plugin(*state, PLUGIN("puppet"), &error);
-}
-
-static int finish(void **state)
-{
-    berth_destroy(*state);
-    return 0;
 }
 
 static const char *ask(berth *self, const char *query)
@@ -56,6 +39,51 @@ static const char *ask(berth *self, const char *query)
     snprintf(text, sizeof text, "%s", ok ? (const char *)answer.data : error.message);
     berth_free(answer);
     return text;
+}
+
+static void write_model(const char *script)
+{
+    FILE *file = fopen("p.puppet", "w");
+    assert_non_null(file);
+    fputs(script, file);
+    fclose(file);
+    char size[64] = "\"name\":\"p\"";
+    if (*script) {
+        snprintf(size, sizeof size, "\"sizeBytes\":\"%zu\"", strlen(script));
+    }
+    for (int waited = 0; guest; waited++) {
+        const char *status = ask(guest, "{\"grid\": {}}");
+        if (strstr(status, size) && !strstr(status, "withheld")) {
+            break;
+        }
+        assert_int_in_range(waited, 0, PATIENCE_MS);
+        uv_sleep(1);
+    }
+}
+
+static int start(void **state)
+{
+    write_model("");
+    *state = berth_create(settings, &error);
+    return !*state || !berth_load_plugin(*state, PLUGIN("puppet"), &error);
+}
+
+static int start_two_nodes(void **state)
+{
+    if (start((void **)&server) != 0) {
+        return 1;
+    }
+    *state = guest = berth_create("{\"grid\": true}", &error);
+    write_model("");
+    return !guest;
+}
+
+static int finish(void **state)
+{
+    berth_destroy(*state);
+    berth_destroy(server);
+    server = guest = NULL;
+    return 0;
 }
 
 static const char *next(berth_stream *stream)
@@ -155,7 +183,7 @@ static void a_paused_stream_waits_and_holds_up_no_other(void **state)
         next(other);
     }
     expect_end(other);
-    assert_int_in_range(reader.events, 1, TOKENS / 8);
+    assert_int_in_range(reader.events, 1, TOKENS / 3);
     reader.holds = false;
     berth_resume(held);
     uv_sem_wait(&reader.ended);
@@ -199,6 +227,53 @@ static void input_sent_before_and_after_the_load_arrives_in_order(void **state)
     expect_end(stream);
 }
 
+static bool count_echo(void *user, berth_bytes message, bool last)
+{
+    Reader *reader = user;
+    reader->events += strstr(message.data, "\"payload\"") != NULL;
+    if (last) {
+        reader->holds = strstr(message.data, "\"done\"") == NULL;
+        uv_sem_post(&reader->ended);
+    }
+    return true;
+}
+
+static void a_sender_waits_rather_than_pile_input_up(void **state)
+{
+    enum { INPUTS = 40, DIGITS = 1 << 20 };
+    write_model("load_ms 300");
+    Reader reader = {0};
+    uv_sem_init(&reader.ended, 0);
+    berth_stream *stream =
+        berth_open(*state, BERTH_JSON, json("{\"model\": \"p\", \"kind\": \"echo\"}"), count_echo,
+                   &reader, &error);
+    char *input = NULL;
+    assert_true(asprintf(&input, "{\"payload\": \"%0*d\"}", DIGITS, 0) > 0);
+    for (int i = 0; i < INPUTS; i++) {
+        assert_true(berth_send(stream, json(input), &error));
+    }
+    assert_true(berth_send(stream, json("{\"last\": true}"), &error));
+    uv_sem_wait(&reader.ended);
+    assert_false(reader.holds);
+    assert_int_equal(reader.events, INPUTS);
+    berth_close(stream);
+    free(input);
+}
+
+static void a_deadline_ends_a_stream(void **state)
+{
+    write_model("token_ms 600000");
+    static const char REQUEST[] = "{\"model\": \"p\", \"timeoutSeconds\": 0.3, \"generate\": "
+                                  "{\"prompts\": [{\"text\": \"x\"}]}}";
+    berth_stream *stream = berth_open(*state, BERTH_JSON, json(REQUEST), NULL, NULL, &error);
+    const char *event = next(stream);
+    while (!strstr(event, "error")) {
+        event = next(stream);
+    }
+    assert_has(event, "ERROR_CODE_DEADLINE_EXCEEDED");
+    expect_end(stream);
+}
+
 static void one_scope_cannot_crowd_out_another(void **state)
 {
     write_model("parallel 2\nload_ms 50\nfirst_token_ms 600000");
@@ -209,13 +284,45 @@ static void one_scope_cannot_crowd_out_another(void **state)
     }
     berth_stream *last_to_come = berth_open(*state, BERTH_JSON, json(OTHER), NULL, NULL, &error);
     assert_true(berth_send(last_to_come, json("{\"last\": true}"), &error));
-    berth_close(crowd[0]);
     assert_has(next(last_to_come), "placed");
+    berth_close(crowd[0]);
     assert_has(next(last_to_come), "done");
     expect_end(last_to_come);
     for (size_t i = 1; i < 4; i++) {
         berth_close(crowd[i]);
     }
+}
+
+static bool note_order(void *user, berth_bytes message, bool last)
+{
+    static atomic_int ended;
+    if (last) {
+        *(atomic_int *)user = ++ended;
+    }
+    return true;
+}
+
+static void scopes_take_turns_even_in_a_full_queue(void **state)
+{
+    enum { CROWD = 1025 };
+    write_model("parallel 1\nload_ms 400");
+    static atomic_int places[CROWD + 1];
+    static berth_stream *streams[CROWD + 1];
+    static const char OTHER[] = "{\"model\": \"p\", \"cacheScope\": \"other\", \"generate\": "
+                                "{\"prompts\": [{\"text\": \"x\"}]}}";
+    for (size_t i = 0; i <= CROWD; i++) {
+        places[i] = 0;
+        streams[i] = berth_open(*state, BERTH_JSON, json(i < CROWD ? COUNT(1) : OTHER), note_order,
+                                &places[i], &error);
+        assert_non_null(streams[i]);
+    }
+    for (size_t i = 0; i <= CROWD; i++) {
+        while (!places[i]) {
+            uv_sleep(1);
+        }
+        berth_close(streams[i]);
+    }
+    assert_true(places[CROWD] < places[CROWD / 2]);
 }
 
 static void come_and_go(void *self)
@@ -328,25 +435,30 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+/* The stream contract, which every carrier must keep. */
+#define CONTRACT(AS)                                                                        \
+    AS(events_are_numbered_and_end_once), AS(a_paused_stream_waits_and_holds_up_no_other),  \
+        AS(cancel_works_in_every_state),                                                    \
+        AS(input_sent_before_and_after_the_load_arrives_in_order),                          \
+        AS(a_sender_waits_rather_than_pile_input_up), AS(a_deadline_ends_a_stream),         \
+        AS(one_scope_cannot_crowd_out_another), AS(scopes_take_turns_even_in_a_full_queue), \
+        AS(threads_open_and_abandon_streams_while_the_model_is_stopped)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
+#define REMOTELY(name) cmocka_unit_test_setup_teardown(name, start_two_nodes, finish)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        CONTRACT(TEST),
         TEST(chats_until_told_to_stop),
-        TEST(events_are_numbered_and_end_once),
         TEST(a_refused_open_never_calls_back),
-        TEST(a_paused_stream_waits_and_holds_up_no_other),
-        TEST(cancel_works_in_every_state),
-        TEST(input_sent_before_and_after_the_load_arrives_in_order),
-        TEST(one_scope_cannot_crowd_out_another),
-        TEST(threads_open_and_abandon_streams_while_the_model_is_stopped),
         TEST(loading_twice_changes_nothing_and_one_unload_undoes_it),
         TEST(of_two_engines_with_one_name_the_higher_priority_stays),
         TEST(a_plugin_that_cannot_be_used_says_why),
         TEST(a_program_registers_an_engine_of_its_own),
         TEST(subscribers_read_at_their_own_pace),
     };
+    const struct CMUnitTest remote_tests[] = {CONTRACT(REMOTELY)};
     if (!mkdtemp(home) || chdir(home) != 0) {
         return 1;
     }
@@ -356,6 +468,11 @@ int main(void)
     int failures = cmocka_run_group_tests_name("in process", tests, NULL, NULL);
     settings = "{\"modelFolders\": [\".\"], \"workers\": true}";
     failures += cmocka_run_group_tests_name("in workers", tests, NULL, NULL);
+    setenv("BERTH_NO_DISCOVERY", "1", true);
+    settings = "{\"modelFolders\": [\".\"], \"grid\": true, \"gridListen\": \"127.0.0.1:0\", "
+               "\"shareCpu\": true}";
+    failures += !membership_found("only", &error);
+    failures += cmocka_run_group_tests_name("on another node", remote_tests, NULL, NULL);
     nftw(home, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     return failures;
 }

@@ -73,6 +73,11 @@ static void ask(Exchange *exchange, const berth_v1_Query *query, AnswerWriter wr
     if (settings) {
         berth_v1_ModelSettings_adapters(settings, &paths);
     }
+    /* Or a caller could ask what another key has cached. */
+    if (berth_v1_Query_has_route(query)) {
+        berth_v1_Request_set_cache_scope((berth_v1_Request *)berth_v1_Query_route(query),
+                                         berth_text(exchange_caller(exchange)));
+    }
     berth_error error;
     if (berth_v1_Query_has_stop(query) && !exchange_check_admin(exchange, "stop models", &error)) {
         exchange_fail(exchange, &error);
