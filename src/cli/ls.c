@@ -20,6 +20,9 @@ static void add_row(Table *table, const berth_v1_ListedModel *listed, upb_Arena 
         size_t count = 0;
         const upb_StringView *nodes = berth_v1_ListedModel_nodes(listed, &count);
         table_cell(table, "the grid, on %s", join_texts(nodes, count, arena));
+    } else if (berth_v1_ModelSource_has_peer(source)) {
+        table_cell(table, "the node %.*s",
+                   BERTH_TEXT_ARGS(berth_v1_PeerSource_node(berth_v1_ModelSource_peer(source))));
     } else {
         table_cell(table, "%.*s", BERTH_TEXT_ARGS(berth_v1_ModelSource_folder(source)));
     }

@@ -16,16 +16,16 @@ bool is_hex(const char *text, size_t digits)
     return strlen(text) == digits && strspn(text, "0123456789abcdef") == digits;
 }
 
-static Checksum *start_with(const EVP_MD *algorithm)
+Checksum *checksum_start(ChecksumKind kind, uint64_t size)
 {
     Checksum *checksum = EVP_MD_CTX_new();
-    EVP_DigestInit_ex(checksum, algorithm, NULL);
+    EVP_DigestInit_ex(checksum, kind == CHECKSUM_SHA256 ? EVP_sha256() : EVP_sha1(), NULL);
+    if (kind == CHECKSUM_GIT_BLOB) {
+        char header[32];
+        snprintf(header, sizeof header, "blob %" PRIu64, size);
+        checksum_add(checksum, header, strlen(header) + 1); /* With its NUL. */
+    }
     return checksum;
-}
-
-Checksum *checksum_start(void)
-{
-    return start_with(EVP_sha256());
 }
 
 void checksum_add(Checksum *checksum, const void *data, size_t size)
@@ -33,9 +33,9 @@ void checksum_add(Checksum *checksum, const void *data, size_t size)
     EVP_DigestUpdate(checksum, data, size);
 }
 
-bool checksum_add_file(Checksum *checksum, const char *path,
-                       bool (*goes_on)(void *context, uint64_t done), void *context,
-                       berth_error *error)
+bool checksum_add_while(Checksum *checksum, const char *path,
+                        bool (*goes_on)(void *context, uint64_t done), void *context,
+                        berth_error *error)
 {
     FILE *file = fopen(path, "rbe");
     if (!file) {
@@ -71,7 +71,7 @@ const char *checksum_finish(Checksum *checksum, upb_Arena *arena)
 
 const char *checksum_text(const char *text, upb_Arena *arena)
 {
-    Checksum *checksum = checksum_start();
+    Checksum *checksum = checksum_start(CHECKSUM_SHA256, 0);
     checksum_add(checksum, text, strlen(text));
     return checksum_finish(checksum, arena);
 }
@@ -91,16 +91,18 @@ static bool report_reading(void *context, uint64_t done)
     return true;
 }
 
+bool checksum_add_file(Checksum *checksum, const char *path, const Progress *progress,
+                       const char *step, berth_error *error)
+{
+    Reading reading = {progress, step, file_status(path).size};
+    return checksum_add_while(checksum, path, report_reading, &reading, error);
+}
+
 const char *checksum_file(const char *path, ChecksumKind kind, const Progress *progress,
                           const char *step, upb_Arena *arena, berth_error *error)
 {
-    Reading reading = {progress, step, file_status(path).size};
-    Checksum *checksum = start_with(kind == CHECKSUM_SHA256 ? EVP_sha256() : EVP_sha1());
-    if (kind == CHECKSUM_GIT_BLOB) {
-        upb_StringView header = berth_text_format(arena, "blob %" PRIu64, reading.total);
-        checksum_add(checksum, header.data, header.size + 1); /* With its NUL. */
-    }
-    bool ok = checksum_add_file(checksum, path, report_reading, &reading, error);
+    Checksum *checksum = checksum_start(kind, file_status(path).size);
+    bool ok = checksum_add_file(checksum, path, progress, step, error);
     const char *hash = checksum_finish(checksum, arena);
     return ok ? hash : NULL;
 }
@@ -109,7 +111,7 @@ upb_StringView checksum_model(const berth_v1_Model *model, upb_Arena *arena)
 {
     size_t count = 0;
     const berth_v1_ModelFile *const *files = berth_model_files(model, &count, arena);
-    Checksum *checksum = checksum_start();
+    Checksum *checksum = checksum_start(CHECKSUM_SHA256, 0);
     for (size_t i = 0; i < count; i++) {
         upb_StringView hash = berth_v1_ModelFile_sha256(files[i]);
         checksum_add(checksum, hash.data, hash.size);

@@ -22,12 +22,15 @@ const char *checksum_file(const char *path, ChecksumKind kind, const Progress *p
 /* The digest of a model whose files all have their hashes. */
 upb_StringView checksum_model(const berth_v1_Model *model, upb_Arena *arena);
 
-/* A SHA-256 that is fed piece by piece. checksum_finish() frees it. */
+/* A hash that is fed piece by piece. checksum_finish() frees it. Only git's needs the `size`. */
 typedef struct evp_md_ctx_st Checksum;
-Checksum *checksum_start(void);
+Checksum *checksum_start(ChecksumKind kind, uint64_t size);
 void checksum_add(Checksum *checksum, const void *data, size_t size);
+/* Reports its way through the file as `step`. */
+bool checksum_add_file(Checksum *checksum, const char *path, const Progress *progress,
+                       const char *step, berth_error *error);
 /* Asks `goes_on` after each block, and fails with `cancelled` if it says no. */
-bool checksum_add_file(Checksum *checksum, const char *path,
-                       bool (*goes_on)(void *context, uint64_t done), void *context,
-                       berth_error *error);
+bool checksum_add_while(Checksum *checksum, const char *path,
+                        bool (*goes_on)(void *context, uint64_t done), void *context,
+                        berth_error *error);
 const char *checksum_finish(Checksum *checksum, upb_Arena *arena);

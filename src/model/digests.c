@@ -141,8 +141,8 @@ static void run_job(void *argument)
     Job *job = argument;
     uv_thread_setpriority(uv_thread_self(), UV_THREAD_PRIORITY_LOWEST);
     upb_Arena *arena = upb_Arena_New();
-    Checksum *checksum = checksum_start();
-    bool ok = checksum_add_file(checksum, job->path, is_worth_reading, job, &job->error);
+    Checksum *checksum = checksum_start(CHECKSUM_SHA256, 0);
+    bool ok = checksum_add_while(checksum, job->path, is_worth_reading, job, &job->error);
     const char *hash = checksum_finish(checksum, arena);
     if (ok) {
         copy_hash(job->line.content, hash);

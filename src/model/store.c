@@ -122,8 +122,9 @@ static const berth_v1_Model *parse_manifest(const berth_buffer *text, upb_Arena 
     const berth_v1_Model *model = manifest ? berth_v1_Manifest_model(manifest) : NULL;
     size_t count = 0;
     const berth_v1_ModelFile *const *files = model ? berth_model_files(model, &count, arena) : NULL;
-    bool is_sound = count > 0 && berth_v1_Model_has_source(model) &&
-                    berth_v1_ModelSource_has_hub(berth_v1_Model_source(model));
+    const berth_v1_ModelSource *source = count ? berth_v1_Model_source(model) : NULL;
+    bool is_sound =
+        source && (berth_v1_ModelSource_has_hub(source) || berth_v1_ModelSource_has_peer(source));
     for (size_t i = 0; i < count; i++) {
         is_sound &= path_stays_inside(berth_v1_ModelFile_path(files[i]));
     }

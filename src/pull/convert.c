@@ -119,7 +119,7 @@ static bool stage(const List *files, const char *work, const char *staging, upb_
                   berth_error *error)
 {
     for (size_t i = 0; i < files->count; i++) {
-        const HubFile *file = files->items[i];
+        const RemoteFile *file = files->items[i];
         const char *path = path_join(arena, staging, file->path);
         if (!folder_make(path_parent(arena, path), error) ||
             !file_share(download_path(work, file, arena), path, error)) {

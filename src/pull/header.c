@@ -14,11 +14,11 @@ enum {
     LONGEST_HEADER = 64 << 20, /* The largest vocabularies take about a quarter of this. */
 };
 
-/* Walks through a file on the hub, and fetches more of it as needed. After a failure every call
+/* Walks through a remote file, and fetches more of it as needed. After a failure every call
  * does nothing, and every number is 0. */
 typedef struct {
-    Hub *hub;
-    const HubFile *file;
+    Origin *origin;
+    const RemoteFile *file;
     bool is_optional;
     berth_buffer bytes;
     uint64_t at;
@@ -29,21 +29,21 @@ typedef struct {
 static void require(Reader *reader, bool holds, const char *otherwise)
 {
     reader->ok =
-        reader->ok && (holds || BERTH_FAIL(reader->error, BAD_MODEL, "%s in %s %s",
-                                           reader->file->path, reader->hub->repository, otherwise));
+        reader->ok && (holds || BERTH_FAIL(reader->error, BAD_MODEL, "%s from %s %s",
+                                           reader->file->path, reader->origin->name, otherwise));
 }
 
-static bool keep_bytes(HttpGet *get, berth_bytes bytes, berth_error *error)
+static bool keep_bytes(Transfer *transfer, berth_bytes bytes, berth_error *error)
 {
-    Reader *reader = get->context;
-    bool is_whole_file = get->status != 206;
-    if ((is_whole_file && get->until < reader->file->size) || get->have + bytes.size > get->until) {
+    Reader *reader = transfer->context;
+    if ((transfer->is_whole && transfer->until < reader->file->size) ||
+        transfer->have + bytes.size > transfer->until) {
         return BERTH_FAIL(error, UNSUPPORTED,
                           "%s ignores range requests, so a header cannot be read without the "
                           "weights",
-                          reader->hub->endpoint);
+                          reader->origin->name);
     }
-    reader->bytes.size = get->have;
+    reader->bytes.size = transfer->have;
     berth_buffer_add(&reader->bytes, bytes.data, bytes.size);
     return true;
 }
@@ -51,15 +51,15 @@ static bool keep_bytes(HttpGet *get, berth_bytes bytes, berth_error *error)
 static void fetch_more(Reader *reader)
 {
     uint64_t have = reader->bytes.size;
-    HttpGet get = {
+    Transfer transfer = {
         .is_optional = reader->is_optional,
         .have = have,
         .until = MIN(reader->file->size, have + MIN(MAX(have, FIRST_RANGE), LARGEST_RANGE)),
         .write = keep_bytes,
         .context = reader,
     };
-    reader->ok = hub_get_file(reader->hub, reader->file, &get, reader->error);
-    require(reader, reader->bytes.size == get.until, "is shorter than the hub lists");
+    reader->ok = reader->origin->get(reader->origin, reader->file, &transfer, reader->error);
+    require(reader, reader->bytes.size == transfer.until, "is shorter than listed");
 }
 
 /* Fails, before any of them is fetched, unless so many items of `size` bytes can still follow. */
@@ -142,14 +142,14 @@ static void skip_gguf_header(Reader *reader)
     }
 }
 
-bool header_fetch(Hub *hub, const HubFile *file, const char *path, bool is_optional,
+bool header_fetch(Origin *origin, const RemoteFile *file, const char *path, bool is_optional,
                   berth_error *error)
 {
-    progress_report(hub->progress,
-                    berth_text_format(hub->arena, "Reading the header of %s", file->path).data, 0,
-                    0);
+    progress_report(origin->progress,
+                    berth_text_format(origin->arena, "Reading the header of %s", file->path).data,
+                    0, 0);
     Reader reader = {
-        .hub = hub, .file = file, .is_optional = is_optional, .ok = true, .error = error};
+        .origin = origin, .file = file, .is_optional = is_optional, .ok = true, .error = error};
     if (text_ends_with(file->path, ".safetensors")) {
         skip_text(&reader);
     } else {

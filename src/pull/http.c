@@ -35,13 +35,15 @@ static size_t on_bytes(char *data, size_t unit, size_t size, void *context)
 {
     Http *http = context;
     HttpGet *get = http->get;
+    Transfer *transfer = get->transfer;
     if (!http->has_body) {
         curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &get->status);
-        get->have = get->status == 206 ? get->have : 0;
+        transfer->is_whole = get->status != 206;
+        transfer->have = transfer->is_whole ? 0 : transfer->have;
         http->has_body = true;
     }
-    http->write_failed = !get->write(get, (berth_bytes){data, size}, http->error);
-    get->have += size;
+    http->write_failed = !transfer->write(transfer, (berth_bytes){data, size}, http->error);
+    transfer->have += size;
     return http->write_failed ? CURL_WRITEFUNC_ERROR : size;
 }
 
@@ -110,18 +112,20 @@ const char *http_header(Http *http, const char *name)
 /* NOLINTNEXTLINE(readability-function-size): it counts the statements in curl's macros. */
 static CURLcode attempt(Http *http, HttpGet *get)
 {
+    const Transfer *transfer = get->transfer;
     char range[48];
-    int size = snprintf(range, sizeof range, "%" PRIu64 "-", get->have);
-    if (get->until) {
-        snprintf(range + size, sizeof range - size, "%" PRIu64, get->until - 1);
+    int size = snprintf(range, sizeof range, "%" PRIu64 "-", transfer->have);
+    if (transfer->until) {
+        snprintf(range + size, sizeof range - size, "%" PRIu64, transfer->until - 1);
     }
-    bool is_partial = get->until || (get->resumes && get->have);
+    bool is_partial = transfer->until || (transfer->resumes && transfer->have);
     bool is_secure = strncmp(get->url, "https:", strlen("https:")) == 0;
     curl_easy_setopt(http->curl, CURLOPT_URL, get->url);
     curl_easy_setopt(http->curl, CURLOPT_REDIR_PROTOCOLS_STR, is_secure ? "https" : "http,https");
     curl_easy_setopt(http->curl, CURLOPT_XOAUTH2_BEARER, get->token);
     curl_easy_setopt(http->curl, CURLOPT_RANGE, is_partial ? range : NULL);
-    curl_easy_setopt(http->curl, CURLOPT_TIMEOUT, get->is_optional ? (long)OPTIONAL_TIMEOUT_S : 0L);
+    curl_easy_setopt(http->curl, CURLOPT_TIMEOUT,
+                     transfer->is_optional ? (long)OPTIONAL_TIMEOUT_S : 0L);
     http->has_body = false;
     http->write_failed = false;
     CURLcode code = curl_easy_perform(http->curl);
@@ -166,18 +170,19 @@ bool http_get(Http *http, HttpGet *get, berth_error *error)
 {
     http->get = get;
     http->error = error;
-    uint64_t furthest = get->have;
+    const Transfer *transfer = get->transfer;
+    uint64_t furthest = transfer->have;
     for (unsigned retries = 0;; retries++) {
         CURLcode code = attempt(http, get);
         if (code == CURLE_OK || http->write_failed) {
             return code == CURLE_OK;
         }
-        if (get->have > furthest) {
-            furthest = get->have;
+        if (transfer->have > furthest) {
+            furthest = transfer->have;
             retries = 0;
         }
         long wait_s = get->status == 429 ? seconds_until_allowed(http) : 0;
-        if (get->is_optional || retries == MOST_RETRIES || !may_pass(code, get->status) ||
+        if (transfer->is_optional || retries == MOST_RETRIES || !may_pass(code, get->status) ||
             wait_s > LONGEST_RATE_LIMIT_WAIT_S) {
             return explain(http, code, wait_s, error);
         }

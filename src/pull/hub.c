@@ -68,8 +68,9 @@ void hub_close(Hub *hub)
     list_free(&hub->files);
 }
 
-const char *hub_cached_path(const Hub *hub, const HubFile *file)
+static const char *cached_path(Origin *origin, const RemoteFile *file)
 {
+    const Hub *hub = origin->context;
     const char *cache =
         variable_or("HF_HUB_CACHE", path_join(hub->arena, hub_home(hub->arena), "hub"));
     return berth_text_format(hub->arena, "%s/models--%s--%s/blobs/%s", cache,
@@ -113,21 +114,34 @@ static bool hub_get(Hub *hub, HttpGet *get, berth_error *error)
     return false;
 }
 
-bool hub_get_file(Hub *hub, const HubFile *file, HttpGet *get, berth_error *error)
+static bool get_file(Origin *origin, const RemoteFile *file, Transfer *transfer, berth_error *error)
 {
-    get->url = berth_text_format(hub->arena, "%s/%s/resolve/%s/%s", hub->endpoint, hub->repository,
-                                 hub->revision, http_escape_path(file->path, hub->arena))
-                   .data;
-    return hub_get(hub, get, error);
+    Hub *hub = origin->context;
+    upb_StringView url =
+        berth_text_format(hub->arena, "%s/%s/resolve/%s/%s", hub->endpoint, hub->repository,
+                          hub->revision, http_escape_path(file->path, hub->arena));
+    return hub_get(hub, &(HttpGet){.url = url.data, .transfer = transfer}, error);
 }
 
-static bool write_page(HttpGet *get, berth_bytes bytes, berth_error *error)
+Origin hub_origin(Hub *hub)
 {
-    berth_buffer *page = get->context;
-    page->size = get->have;
+    return (Origin){
+        .arena = hub->arena,
+        .progress = hub->progress,
+        .name = "the hub",
+        .context = hub,
+        .get = get_file,
+        .cached_path = cached_path,
+    };
+}
+
+static bool write_page(Transfer *transfer, berth_bytes bytes, berth_error *error)
+{
+    berth_buffer *page = transfer->context;
+    page->size = transfer->have;
     berth_buffer_add(page, bytes.data, bytes.size);
     return page->size <= LARGEST_PAGE ||
-           BERTH_FAIL(error, NETWORK, "the answer from %s is too large", get->url);
+           BERTH_FAIL(error, NETWORK, "the hub's answer is too large");
 }
 
 static bool fail_as_no_hub(const char *url, berth_error *error)
@@ -142,7 +156,8 @@ static json_object *get_json(Hub *hub, const char *url, json_type type, bool is_
                              berth_error *error)
 {
     berth_buffer page = {0};
-    HttpGet get = {.url = url, .is_optional = is_optional, .write = write_page, .context = &page};
+    Transfer transfer = {.is_optional = is_optional, .write = write_page, .context = &page};
+    HttpGet get = {.url = url, .transfer = &transfer};
     json_object *json = NULL;
     if (hub_get(hub, &get, error)) {
         json = page.size ? json_tokener_parse(page.data) : NULL;
@@ -171,8 +186,8 @@ static void add_file(Hub *hub, const json_object *item)
     }
     const json_object *large = json_object_object_get(item, "lfs");
     const char *checksum = text_at(large ? large : item, "oid", hub->arena);
-    HubFile *file = upb_Arena_Malloc(hub->arena, sizeof *file);
-    *file = (HubFile){
+    RemoteFile *file = upb_Arena_Malloc(hub->arena, sizeof *file);
+    *file = (RemoteFile){
         .path = path,
         .size = json_object_get_uint64(json_object_object_get(item, "size")),
         .checksum = is_hex(checksum, large ? SHA256_DIGITS : GIT_BLOB_DIGITS) ? checksum : NULL,

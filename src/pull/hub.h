@@ -5,12 +5,6 @@
 #include "pull/http.h"
 
 typedef struct {
-    const char *path; /* Printable, and cannot leave a folder that it is joined to. */
-    uint64_t size;
-    const char *checksum; /* SHA-256 for a large file, else git's. NULL if the hub withholds it. */
-} HubFile;
-
-typedef struct {
     upb_Arena *arena;
     const Progress *progress;
     Http *http;
@@ -38,11 +32,8 @@ void hub_close(Hub *hub);
 /* Finds the newest commit, and lists its files. All later requests ask for that commit. */
 bool hub_list(Hub *hub, bool is_optional, berth_error *error);
 
-/* Fills in `get`'s address and token, and runs it. */
-bool hub_get_file(Hub *hub, const HubFile *file, HttpGet *get, berth_error *error);
-
-/* Where the hub's own tools would have cached the file. */
-const char *hub_cached_path(const Hub *hub, const HubFile *file);
+/* The files of a hub that is listed. */
+Origin hub_origin(Hub *hub);
 
 /* Fails with `forbidden`, and how to get access. */
 bool hub_fail_gated(const Hub *hub, berth_error *error);

@@ -17,6 +17,7 @@ typedef struct {
     StorePlace place;
     int lock;
     Hub hub;
+    Origin origin;
     Selection selection;
     const char *python; /* The converter's, where it is needed. */
 } Pull;
@@ -51,7 +52,7 @@ static const char *fingerprint(const Selection *selection, upb_Arena *arena)
     berth_buffer text = {0};
     berth_buffer_format(&text, "%s\n", selection->quantization);
     for (size_t i = 0; i < selection->files.count; i++) {
-        const HubFile *file = selection->files.items[i];
+        const RemoteFile *file = selection->files.items[i];
         berth_buffer_format(&text, "%s %s\n", file->checksum, file->path);
     }
     const char *hash = checksum_text(text.data, arena);
@@ -80,9 +81,9 @@ static bool add_new_file(const Pull *pull, List *files, const char *path, const 
 
 static bool fetch_gguf(Pull *pull, List *files, berth_error *error)
 {
-    bool ok = download_files(&pull->hub, &pull->selection.files, pull->place.work, error);
+    bool ok = download_files(&pull->origin, &pull->selection.files, pull->place.work, error);
     for (size_t i = 0; ok && i < pull->selection.files.count; i++) {
-        const HubFile *file = pull->selection.files.items[i];
+        const RemoteFile *file = pull->selection.files.items[i];
         ok = add_new_file(pull, files, download_path(pull->place.work, file, pull->arena),
                           path_name(file->path),
                           is_hex(file->checksum, SHA256_DIGITS) ? file->checksum : NULL, error);
@@ -93,7 +94,7 @@ static bool fetch_gguf(Pull *pull, List *files, berth_error *error)
 static bool fetch_and_convert(Pull *pull, List *files, berth_error *error)
 {
     Conversion conversion = {.python = pull->python, .work = pull->place.work, .lock = pull->lock};
-    if (!download_files(&pull->hub, &pull->selection.files, conversion.work, error)) {
+    if (!download_files(&pull->origin, &pull->selection.files, conversion.work, error)) {
         return false;
     }
     const char *path = convert_files(&pull->hub, &pull->selection, &conversion, error);
@@ -102,7 +103,8 @@ static bool fetch_and_convert(Pull *pull, List *files, berth_error *error)
 
 static bool fetch(Pull *pull, const char *print, berth_error *error)
 {
-    berth_v1_HubSource *source = berth_v1_HubSource_new(pull->arena);
+    berth_v1_ModelSource *from = berth_v1_ModelSource_new(pull->arena);
+    berth_v1_HubSource *source = berth_v1_ModelSource_mutable_hub(from, pull->arena);
     berth_v1_HubSource_set_repository(source, berth_text(pull->source.repository));
     berth_v1_HubSource_set_revision(source, berth_text(pull->hub.revision));
     berth_v1_HubSource_set_quantization(source, berth_text(pull->selection.quantization));
@@ -111,7 +113,7 @@ static bool fetch(Pull *pull, const char *print, berth_error *error)
     List files = {0};
     bool ok =
         (pull->selection.needs_converting ? fetch_and_convert : fetch_gguf)(pull, &files, error) &&
-        stow_model(&pull->place, &files, source, pull->arena, error);
+        stow_model(&pull->place, &files, berth_text("gguf"), from, pull->arena, error);
     list_free(&files);
     return ok;
 }
@@ -193,6 +195,7 @@ bool pull_model(const PullRequest *request, upb_Arena *arena, PullResult *result
         return false;
     }
     pull.hub = hub_open(pull.source.repository, &request->progress, arena);
+    pull.origin = hub_origin(&pull.hub);
     bool ok = pull_locked(&pull, request, result, error);
     list_free(&pull.selection.files);
     hub_close(&pull.hub);

@@ -39,10 +39,10 @@ static const char *const CONVERTER_INPUTS[] = {
     "additional_chat_templates/*.jinja",
 };
 
-static HubFile *find_file(const Hub *hub, const char *path)
+static RemoteFile *find_file(const Hub *hub, const char *path)
 {
     for (size_t i = 0; i < hub->files.count; i++) {
-        HubFile *file = hub->files.items[i];
+        RemoteFile *file = hub->files.items[i];
         if (strcmp(file->path, path) == 0) {
             return file;
         }
@@ -130,7 +130,7 @@ static bool select_gguf(const Hub *hub, const List *names, const List *projector
     selection->quantization = weights->quantization;
     for (unsigned shard = 1; shard == 1 || shard <= weights->shards; shard++) {
         const char *path = file_name_of_shard(weights, shard, hub->arena);
-        HubFile *file = find_file(hub, path);
+        RemoteFile *file = find_file(hub, path);
         if (!file) {
             return BERTH_FAIL(error, BAD_MODEL, "%s lacks the shard %s", hub->repository, path);
         }
@@ -148,7 +148,7 @@ static bool select_safetensors(const Hub *hub, const char *wanted, Selection *se
 {
     bool has_weights = false;
     for (size_t i = 0; i < hub->files.count; i++) {
-        HubFile *file = hub->files.items[i];
+        RemoteFile *file = hub->files.items[i];
         for (size_t j = 0; j < COUNT_OF(CONVERTER_INPUTS); j++) {
             if (fnmatch(CONVERTER_INPUTS[j], file->path, FNM_PATHNAME) == 0) {
                 list_add(&selection->files, file);
@@ -175,7 +175,7 @@ bool select_files(const Hub *hub, const char *quantization, Selection *selection
     List weights = {0};
     List projectors = {0};
     for (size_t i = 0; i < hub->files.count; i++) {
-        FileName *name = file_name_parse(((HubFile *)hub->files.items[i])->path, hub->arena);
+        FileName *name = file_name_parse(((RemoteFile *)hub->files.items[i])->path, hub->arena);
         bool is_calibration = !*name->quantization && strstr(name->family, "imatrix");
         if (strcmp(name->format, "gguf") == 0 && !is_calibration) {
             list_add(name->is_projector ? &projectors : &weights, name);
@@ -185,7 +185,7 @@ bool select_files(const Hub *hub, const char *quantization, Selection *selection
     bool ok = weights.count ? select_gguf(hub, &weights, &projectors, wanted, selection, error)
                             : select_safetensors(hub, wanted, selection, error);
     for (size_t i = 0; ok && i < selection->files.count; i++) {
-        ok = ((HubFile *)selection->files.items[i])->checksum || hub_fail_gated(hub, error);
+        ok = ((RemoteFile *)selection->files.items[i])->checksum || hub_fail_gated(hub, error);
     }
     list_free(&weights);
     list_free(&projectors);
@@ -194,7 +194,7 @@ bool select_files(const Hub *hub, const char *quantization, Selection *selection
 
 int32_t selection_role(const Selection *selection, size_t at, upb_Arena *arena)
 {
-    const HubFile *file = selection->files.items[at];
+    const RemoteFile *file = selection->files.items[at];
     return at && file_name_parse(file->path, arena)->is_projector ? berth_v1_FILE_ROLE_PROJECTOR
                                                                   : berth_v1_FILE_ROLE_WEIGHTS;
 }

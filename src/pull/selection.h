@@ -4,7 +4,7 @@
 #include "pull/hub.h"
 
 typedef struct {
-    List files; /* HubFile. For GGUF: the shards in order, then any projector. */
+    List files; /* RemoteFile. For GGUF: the shards in order, then any projector. */
     const char *quantization;
     bool needs_converting;
 } Selection;

@@ -30,13 +30,13 @@ static bool remove_old_sets(const StorePlace *place, const char *current, upb_Ar
     return ok;
 }
 
-bool stow_model(const StorePlace *place, const List *files, berth_v1_HubSource *source,
-                upb_Arena *arena, berth_error *error)
+bool stow_model(const StorePlace *place, const List *files, upb_StringView format,
+                berth_v1_ModelSource *source, upb_Arena *arena, berth_error *error)
 {
     berth_v1_Model *model = berth_v1_Model_new(arena);
     berth_v1_Model_set_name(model, berth_text(place->name));
-    berth_v1_Model_set_format(model, berth_text("gguf"));
-    berth_v1_ModelSource_set_hub(berth_v1_Model_mutable_source(model, arena), source);
+    berth_v1_Model_set_format(model, format);
+    berth_v1_Model_set_source(model, source);
     for (size_t i = 0; i < files->count; i++) {
         const NewFile *new_file = files->items[i];
         berth_v1_ModelFile *file = berth_v1_ModelFile_new(arena);

@@ -12,8 +12,8 @@ typedef struct {
 } NewFile;
 
 /* Makes `files` the model, in one step for any reader, and clears away what they replace. */
-bool stow_model(const StorePlace *place, const List *files, berth_v1_HubSource *source,
-                upb_Arena *arena, berth_error *error);
+bool stow_model(const StorePlace *place, const List *files, upb_StringView format,
+                berth_v1_ModelSource *source, upb_Arena *arena, berth_error *error);
 
 /* Fails, and removes nothing, if the folder holds anything that Berth did not put there. */
 bool stow_remove(const StorePlace *place, upb_Arena *arena, berth_error *error);

@@ -135,7 +135,7 @@ def test_says_why_the_hub_gives_no_header(berth, hub):
     hub.header_faults = [ignore_range]
     assert "ignores range requests" in berth("fit", "o/m", status=1).stderr
     hub.header_faults = [lambda request, content: request.answer_content(content[0:1000])]
-    assert "shorter than the hub lists" in berth("fit", "o/m", status=1).stderr
+    assert "shorter than listed" in berth("fit", "o/m", status=1).stderr
     hub.gated["o/m"] = "secret"
     assert "is gated" in berth("fit", "o/m", status=1).stderr
     assert not hub.downloads()
