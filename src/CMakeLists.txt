@@ -32,7 +32,7 @@ berth_layer(conformance berth_link)
 berth_layer(node berth_link berth_fit berth_bus berth_model)
 berth_layer(grid berth_link berth_route berth_model berth_trust)
 berth_layer(dispatch berth_node berth_grid)
-berth_layer(pull berth_model CURL::libcurl)
+berth_layer(pull berth_grid CURL::libcurl)
 berth_layer(capi berth_dispatch)
 berth_layer(http berth_dispatch berth_pull PkgConfig::microhttpd)
 

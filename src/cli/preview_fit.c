@@ -54,6 +54,7 @@ const berth_v1_Verdict *preview_fit(Invocation *invocation, berth_v1_FitQuery *q
 {
     /* A daemon takes no paths, and any setting keeps a session from using it. */
     berth_v1_Settings_set_workers(invocation->settings, true);
+    berth_v1_Settings_set_grid(invocation->settings, false);
     Session session;
     if (!session_open(&session, invocation, NULL)) {
         return NULL;

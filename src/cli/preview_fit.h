@@ -1,4 +1,4 @@
-/* The gate's verdict on a model that is still on the hub. */
+/* The gate's verdict on a model that is still on the hub, or on a peer. */
 #pragma once
 
 #include "cli/session.h"

@@ -39,6 +39,7 @@ static bool run(Invocation *invocation)
     PullRequest request = {
         .source = invocation->operands[0],
         .name = flag_value(invocation, "as"),
+        .from = flag_value(invocation, "from"),
         .progress = meter_start(&puller.meter),
         .approve = approve,
         .context = &puller,
@@ -50,8 +51,7 @@ static bool run(Invocation *invocation)
         return false;
     }
     if (result.outcome == PULL_UNCHECKED) {
-        log_warning("using the stored model, since the hub could not be asked for a newer one: %s",
-                    result.reason);
+        log_warning("using the stored model, since %s", result.reason);
     }
     if (flag_value(invocation, "json")) {
         PRINT_JSON(Model, result.model);
@@ -60,17 +60,19 @@ static bool run(Invocation *invocation)
     static const char *const OUTCOMES[] = {[PULL_FETCHED] = "is ready",
                                            [PULL_CURRENT] = "is up to date",
                                            [PULL_UNCHECKED] = "is stored"};
-    upb_StringView quantization = berth_v1_HubSource_quantization(
-        berth_v1_ModelSource_hub(berth_v1_Model_source(result.model)));
-    print_line("%.*s %s (%.*s%s%s)", BERTH_TEXT_ARGS(berth_v1_Model_name(result.model)),
+    const berth_v1_HubSource *hub = berth_v1_ModelSource_hub(berth_v1_Model_source(result.model));
+    upb_StringView quantization = hub ? berth_v1_HubSource_quantization(hub) : berth_text("");
+    print_line("%.*s %s (%.*s%s%s%s%s)", BERTH_TEXT_ARGS(berth_v1_Model_name(result.model)),
                OUTCOMES[result.outcome], BERTH_TEXT_ARGS(quantization),
                quantization.size ? ", " : "",
-               size_text(berth_v1_Model_size_bytes(result.model)).text);
+               size_text(berth_v1_Model_size_bytes(result.model)).text,
+               result.node ? ", from " : "", result.node ? result.node : "");
     return true;
 }
 
 static const Flag FLAGS[] = {
     {"as", "NAME", "Store it under this name", false},
+    {"from", "NODE|hub", "Take it only from there (default: a peer, else the hub)", false},
     {"force", NULL, "Fetch it even if it cannot run on this machine", false},
     FLAG_JSON,
     {0},
@@ -78,10 +80,10 @@ static const Flag FLAGS[] = {
 
 const Command PULL_COMMAND = {
     .name = "pull",
-    .operands = "REPO[:QUANT]",
+    .operands = "REPO[:QUANT]|NAME[@DIGEST]",
     .least_operands = 1,
     .most_operands = 1,
-    .summary = "Fetch a model from Hugging Face",
+    .summary = "Fetch a model from a peer, or from Hugging Face",
     .flags = FLAGS,
     .run = run,
 };

@@ -3,6 +3,7 @@
 #include "base/id_map.h"
 #include "dispatch/call.h"
 #include "dispatch/offers.h"
+#include "dispatch/supply.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ typedef struct {
     Core *core;
     Connection *connection;
     Call *call;
+    Supply *supply; /* Instead of a call, for a FETCH. */
     uint64_t events;
     int64_t credit;
     size_t untaken;
@@ -23,6 +25,9 @@ static void end(Visit *visit)
 {
     if (visit->call) {
         call_abandon(visit->call);
+    }
+    if (visit->supply) {
+        supply_close(visit->supply);
     }
     if (visit->receipt) {
         deferred_close(visit->receipt);
@@ -71,15 +76,27 @@ static void on_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
     }
 }
 
+static void on_supplied(void *owner, const Frame *frame)
+{
+    Visit *visit = owner;
+    connection_reply(visit->connection, frame);
+    if (frame->type == FRAME(LAST)) {
+        end(visit);
+    }
+}
+
 static void open_visit(Core *core, Connection *connection, const Frame *frame)
 {
     Visit *visit = BERTH_NEW(Visit);
     *visit = (Visit){frame->id, core, connection, .credit = (int64_t)frame->credit};
     id_map_add(&connection->visits, visit);
+    if (frame->type == FRAME(FETCH)) {
+        visit->supply = supply_open(core, frame, on_supplied, visit);
+        return;
+    }
     upb_Arena *arena = upb_Arena_New();
     berth_error error;
-    berth_v1_Request *request =
-        frame->type == FRAME(OPEN) ? BERTH_DECODE(Request, frame->payload, arena) : NULL;
+    berth_v1_Request *request = BERTH_DECODE(Request, frame->payload, arena);
     if (request) {
         visit->call = call_open_here(core, request, arena, on_event, visit, &error);
     } else {
@@ -123,7 +140,9 @@ static void steer(Visit *visit, const Frame *frame)
 void visit_receive(void *core, Connection *connection, const Frame *frame)
 {
     Visit *visit = id_map_find(&connection->visits, frame->id);
-    if (visit) {
+    if (visit && visit->supply) {
+        supply_steer(visit->supply, frame);
+    } else if (visit) {
         steer(visit, frame);
     } else if (frame->type == FRAME(OPEN) || frame->type == FRAME(FETCH)) {
         open_visit(core, connection, frame);

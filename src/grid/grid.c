@@ -228,6 +228,13 @@ const char *grid_address(const Grid *grid)
     return grid->board.listen ? grid->board.listen : "";
 }
 
+bool grid_is_own_member(const Grid *grid, uint64_t node)
+{
+    const Peer *peer = id_map_find(&grid->peers, node);
+    return !peer || upb_StringView_IsEqual(berth_v1_Greeting_member_id(peer_greeting(peer)),
+                                           grid_member_id(grid));
+}
+
 Link *grid_link(Grid *grid, uint64_t node)
 {
     return &peer_connection(id_map_find(&grid->peers, node))->link;

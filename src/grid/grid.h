@@ -40,6 +40,8 @@ void grid_note_change(Grid *grid);
 Directory *grid_directory(Grid *grid);
 Marker *grid_marker(Grid *grid);
 uint64_t grid_own_id(const Grid *grid);
+/* Whether a node in the directory is this one, or another with the same identity. */
+bool grid_is_own_member(const Grid *grid, uint64_t node);
 /* Where it listens. Empty for a guest. */
 const char *grid_address(const Grid *grid);
 

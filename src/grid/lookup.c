@@ -1,9 +1,9 @@
 #include "grid/lookup.h"
 
+#include "model/checksum.h"
+
 #include <stdio.h>
 #include <string.h>
-
-#define DIGEST_PREFIX "sha256:"
 
 enum { LEAST_DIGITS = 8, SHOWN_DIGITS = 12 };
 

@@ -1,206 +1,150 @@
 #include "pull/pull.h"
 
-#include "model/checksum.h"
-#include "model/names.h"
-#include "pull/convert.h"
-#include "pull/download.h"
+#include "base/log.h"
+#include "grid/lookup.h"
+#include "pull/claim.h"
+#include "pull/from_hub.h"
+#include "pull/from_peers.h"
 #include "pull/host.h"
-#include "pull/preview.h"
-#include "pull/stow.h"
 
 #include <string.h>
 #include <unistd.h>
 
-typedef struct {
-    upb_Arena *arena;
-    HubName source;
-    StorePlace place;
-    int lock;
-    Hub hub;
-    Origin origin;
-    Selection selection;
-    const char *python; /* The converter's, where it is needed. */
-} Pull;
-
-static const berth_v1_HubSource *hub_source(const Entry *entry)
+/* The model that is stored under this name, if its files are all there. */
+static berth_v1_Model *find_stored(const char *name, upb_Arena *arena)
 {
-    const berth_v1_ModelSource *source = berth_v1_Model_source(entry->model);
-    return source ? berth_v1_ModelSource_hub(source) : NULL;
-}
-
-/* A pull replaces only an older copy from the same repository. */
-static bool check_replaceable(const Pull *pull, const Entry *stored, berth_error *error)
-{
-    if (!stored || !file_status(pull->place.manifest).exists) {
-        return true;
+    berth_error ignored;
+    if (!store_check_name(name, arena, &ignored)) {
+        return NULL;
     }
-    const berth_v1_HubSource *source = hub_source(stored);
-    if (!source) {
-        berth_error_from_message(error, berth_v1_Model_problem(stored->model));
-        return false;
+    StorePlace place = store_place(name, arena);
+    const Entry *entry = store_read(&place, arena);
+    return entry && !berth_v1_Model_has_problem(entry->model) ? entry->model : NULL;
+}
+
+static const char *name_to_store(const PullRequest *request)
+{
+    return request->name ? request->name : request->source;
+}
+
+/* Only the hub knows whether one of its models is current: a peer's copy may be the older. */
+static bool is_update_from_hub(const PullRequest *request, upb_Arena *arena)
+{
+    const berth_v1_HubSource *stored = model_hub_source(find_stored(name_to_store(request), arena));
+    HubName asked;
+    berth_error ignored;
+    return !request->from && stored && hub_parse_name(request->source, &asked, arena, &ignored) &&
+           is_in_any_case(asked.repository, berth_v1_HubSource_repository(stored));
+}
+
+static bool explain_miss(const PullRequest *request, const List *listings, bool is_reached,
+                         upb_Arena *arena, berth_error *error)
+{
+    const char *names = listings->count ? "" : "none";
+    for (size_t i = 0; i < listings->count; i++) {
+        names = berth_text_format(arena, "%s%s%.*s", names, i ? ", " : "",
+                                  BERTH_TEXT_ARGS(listing_name(listings->items[i])))
+                    .data;
     }
-    upb_StringView repository = berth_v1_HubSource_repository(source);
-    return is_in_any_case(pull->source.repository, repository) ||
-           BERTH_FAIL(error, DUPLICATE,
-                      "'%s' already names a model from %.*s; choose another name with --as, or "
-                      "remove it with 'berth rm'",
-                      pull->place.name, BERTH_TEXT_ARGS(repository));
-}
-
-static const char *fingerprint(const Selection *selection, upb_Arena *arena)
-{
-    berth_buffer text = {0};
-    berth_buffer_format(&text, "%s\n", selection->quantization);
-    for (size_t i = 0; i < selection->files.count; i++) {
-        const RemoteFile *file = selection->files.items[i];
-        berth_buffer_format(&text, "%s %s\n", file->checksum, file->path);
+    if (!request->from) {
+        return BERTH_FAIL(error, MODEL_NOT_FOUND, "no peer offers '%s' (peers in reach: %s)",
+                          request->source, names);
     }
-    const char *hash = checksum_text(text.data, arena);
-    berth_buffer_free(&text);
-    return hash;
+    return is_reached
+               ? BERTH_FAIL(error, MODEL_NOT_FOUND, "%s does not offer '%s'", request->from,
+                            request->source)
+               : BERTH_FAIL(error, NOT_FOUND, "cannot reach a peer named '%s' (peers in reach: %s)",
+                            request->from, names);
 }
 
-/* `sha256` is NULL where it is not known yet. */
-static bool add_new_file(const Pull *pull, List *files, const char *path, const char *name,
-                         const char *sha256, berth_error *error)
+/* Fails with `model_not_found` if no peer that may be asked has it. */
+static bool choose(const PullRequest *request, const List *all, Holding *chosen, upb_Arena *arena,
+                   berth_error *error)
 {
-    upb_Arena *arena = pull->arena;
-    const char *step = berth_text_format(arena, "Hashing %s", name).data;
-    NewFile *file = upb_Arena_Malloc(arena, sizeof *file);
-    *file = (NewFile){
-        .path = path,
-        .name = name,
-        .sha256 =
-            sha256 ? sha256
-                   : checksum_file(path, CHECKSUM_SHA256, pull->hub.progress, step, arena, error),
-        .role = selection_role(&pull->selection, files->count, arena),
-    };
-    list_add(files, file);
-    return file->sha256 != NULL;
-}
-
-static bool fetch_gguf(Pull *pull, List *files, berth_error *error)
-{
-    bool ok = download_files(&pull->origin, &pull->selection.files, pull->place.work, error);
-    for (size_t i = 0; ok && i < pull->selection.files.count; i++) {
-        const RemoteFile *file = pull->selection.files.items[i];
-        ok = add_new_file(pull, files, download_path(pull->place.work, file, pull->arena),
-                          path_name(file->path),
-                          is_hex(file->checksum, SHA256_DIGITS) ? file->checksum : NULL, error);
-    }
-    return ok;
-}
-
-static bool fetch_and_convert(Pull *pull, List *files, berth_error *error)
-{
-    Conversion conversion = {.python = pull->python, .work = pull->place.work, .lock = pull->lock};
-    if (!download_files(&pull->origin, &pull->selection.files, conversion.work, error)) {
-        return false;
-    }
-    const char *path = convert_files(&pull->hub, &pull->selection, &conversion, error);
-    return path && add_new_file(pull, files, path, path_name(path), NULL, error);
-}
-
-static bool fetch(Pull *pull, const char *print, berth_error *error)
-{
-    berth_v1_ModelSource *from = berth_v1_ModelSource_new(pull->arena);
-    berth_v1_HubSource *source = berth_v1_ModelSource_mutable_hub(from, pull->arena);
-    berth_v1_HubSource_set_repository(source, berth_text(pull->source.repository));
-    berth_v1_HubSource_set_revision(source, berth_text(pull->hub.revision));
-    berth_v1_HubSource_set_quantization(source, berth_text(pull->selection.quantization));
-    berth_v1_HubSource_set_converted(source, pull->selection.needs_converting);
-    berth_v1_HubSource_set_fingerprint(source, berth_text(print));
-    List files = {0};
-    bool ok =
-        (pull->selection.needs_converting ? fetch_and_convert : fetch_gguf)(pull, &files, error) &&
-        stow_model(&pull->place, &files, berth_text("gguf"), from, pull->arena, error);
-    list_free(&files);
-    return ok;
-}
-
-/* What can stop a pull before its long download. */
-static bool check_ahead(Pull *pull, const PullRequest *request, berth_error *error)
-{
-    if (pull->selection.needs_converting) {
-        pull->python =
-            convert_prepare(pull->selection.quantization, pull->hub.progress, pull->arena, error);
-        if (!pull->python) {
-            return false;
+    List asked = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        if (!request->from || berth_text_is(listing_name(all->items[i]), request->from)) {
+            list_add(&asked, all->items[i]);
         }
     }
-    if (!request->approve) {
-        return true;
+    ModelReference reference = reference_parse(berth_text(request->source));
+    Lookup found = lookup_model(&asked, &reference, false);
+    bool ok = !found.offer ? explain_miss(request, all, asked.count > 0, arena, error)
+                           : !found.is_ambiguous || lookup_explain(&asked, &reference, error);
+    if (found.offer) {
+        *chosen = (Holding){berth_text_copy(arena, listing_name(found.listing)).data,
+                            BERTH_CLONE(Model, berth_v1_Offer_model(found.offer), arena)};
     }
-    Preview preview = {.name = pull->place.name, .is_optional = true, .may_convert = true};
-    berth_error fault;
-    bool is_made = preview_files(&preview, &pull->hub, &pull->selection, &fault);
-    bool ok = request->approve(request->context, is_made ? preview.model : NULL, &fault, error);
-    preview_close(&preview);
+    list_free(&asked);
     return ok;
 }
 
-static bool pull_locked(Pull *pull, const PullRequest *request, PullResult *result,
-                        berth_error *error)
+/* `error` says why the peers could not give it. */
+static bool pull_without_peers(const PullRequest *request, upb_Arena *arena, PullResult *result,
+                               berth_error *error)
 {
-    const Entry *stored = store_read(&pull->place, pull->arena);
-    if (!check_replaceable(pull, stored, error)) {
-        return false;
+    berth_v1_Model *stored = find_stored(name_to_store(request), arena);
+    const berth_v1_PeerSource *source = model_peer_source(stored);
+    if (source && name_can_mean(berth_text_copy(arena, berth_v1_PeerSource_model(source)).data,
+                                berth_text(request->source))) {
+        const char *reason = berth_text_copy(arena, berth_text(error->message)).data;
+        *result = (PullResult){.model = stored, .outcome = PULL_UNCHECKED, .reason = reason};
+        return true;
     }
-    const berth_v1_HubSource *sound =
-        stored && !berth_v1_Model_has_problem(stored->model) ? hub_source(stored) : NULL;
-    /* A name that was chosen with --as does not say which quantization it holds. */
-    bool would_do = sound && (!request->name || !*pull->source.quantization ||
-                              is_in_any_case(pull->source.quantization,
-                                             berth_v1_HubSource_quantization(sound)));
-    berth_error unlisted;
-    if (!hub_list(&pull->hub, would_do, would_do ? &unlisted : error)) {
-        if (would_do) {
-            const char *reason = berth_text_copy(pull->arena, berth_text(unlisted.message)).data;
-            *result = (PullResult){stored->model, PULL_UNCHECKED, reason};
-        }
-        return would_do;
+    HubName ignored;
+    berth_error misnamed;
+    if (!hub_parse_name(request->source, &ignored, arena, &misnamed)) {
+        return BERTH_FAIL(
+            error, MODEL_NOT_FOUND, "%s; a name on the hub is OWNER/REPO[:QUANT]%s", error->message,
+            strchr(request->source, '@') ? ", and a digest needs 8 digits or more" : "");
     }
-    if (!select_files(&pull->hub, pull->source.quantization, &pull->selection, error)) {
-        return false;
+    if (error->code != berth_v1_ERROR_CODE_MODEL_NOT_FOUND) {
+        log_warning("the peers were not asked: %s", error->message);
     }
-    const char *print = fingerprint(&pull->selection, pull->arena);
-    if (sound && berth_text_is(berth_v1_HubSource_fingerprint(sound), print)) {
-        *result = (PullResult){stored->model, PULL_CURRENT, NULL};
-        return folder_remove(pull->place.work, error); /* A kill may have left it. */
+    return pull_from_hub(request, arena, result, error);
+}
+
+static bool pull_in_grid(const PullRequest *request, upb_Arena *arena, PullResult *result,
+                         berth_error *error)
+{
+    progress_report(&request->progress, "Asking the peers", 0, 0);
+    Guest *guest = guest_open(error);
+    if (!guest) {
+        return !request->from && pull_without_peers(request, arena, result, error);
     }
-    if (!check_ahead(pull, request, error) || !fetch(pull, print, error)) {
-        return false;
+    Holding chosen = {0};
+    bool is_offered = choose(request, guest_listings(guest), &chosen, arena, error);
+    /* What was typed may be short for a model that is stored from the hub. */
+    PullRequest in_full = *request;
+    if (is_offered && !reference_parse(berth_text(request->source)).digits.size) {
+        in_full.source = berth_text_copy(arena, berth_v1_Model_name(chosen.model)).data;
     }
-    stored = store_read(&pull->place, pull->arena);
-    if (!stored) {
-        return BERTH_FAIL(error, IO, "%s was removed during the pull", pull->place.folder);
+    if (is_offered && !is_update_from_hub(&in_full, arena)) {
+        bool ok = pull_from_peers(request, guest, &chosen, arena, result, error);
+        guest_close(guest);
+        return ok;
     }
-    *result = (PullResult){stored->model, PULL_FETCHED, NULL};
-    return true;
+    guest_close(guest);
+    if (is_offered) {
+        return pull_from_hub(&in_full, arena, result, error);
+    }
+    return !request->from && error->code == berth_v1_ERROR_CODE_MODEL_NOT_FOUND &&
+           pull_without_peers(request, arena, result, error);
 }
 
 bool pull_model(const PullRequest *request, upb_Arena *arena, PullResult *result,
                 berth_error *error)
 {
-    Pull pull = {.arena = arena};
-    const char *name = request->name ? request->name : request->source;
-    if (!hub_parse_name(request->source, &pull.source, arena, error) ||
-        !store_check_name(name, arena, error)) {
-        return false;
+    bool is_for_node = request->from && strcmp(request->from, "hub") != 0;
+    if (is_for_node) {
+        return guest_can_open(arena)
+                   ? pull_in_grid(request, arena, result, error)
+                   : BERTH_FAIL(error, NOT_FOUND,
+                                "this machine takes part in no grid, so --from can only be 'hub'");
     }
-    pull.place = store_place(name, arena);
-    pull.lock = lock_take(pull.place.lock, &request->progress,
-                          "Waiting for another pull of this model", error);
-    if (pull.lock < 0) {
-        return false;
-    }
-    pull.hub = hub_open(pull.source.repository, &request->progress, arena);
-    pull.origin = hub_origin(&pull.hub);
-    bool ok = pull_locked(&pull, request, result, error);
-    list_free(&pull.selection.files);
-    hub_close(&pull.hub);
-    close(pull.lock);
-    return ok;
+    bool asks_peers =
+        !request->from && guest_can_open(arena) && !is_update_from_hub(request, arena);
+    return (asks_peers ? pull_in_grid : pull_from_hub)(request, arena, result, error);
 }
 
 static bool remove_in(upb_Arena *arena, const char *name, berth_error *error)

@@ -7,8 +7,9 @@
 #include <berth/codec.h>
 
 typedef struct {
-    const char *source; /* REPO[:QUANT] */
-    const char *name;   /* NULL to name the model after `source`. */
+    const char *source; /* REPO[:QUANT], or a peer's NAME[@DIGEST]. */
+    const char *name;   /* NULL for `source`, or the full name that the peer has for it. */
+    const char *from;   /* A node, or "hub". NULL for the peers first, and then the hub. */
     Progress progress;
     /* Optional. Gets a preview of the model before any weights are fetched, and ends the pull if it
      * fails. Where no preview could be made, `model` is NULL and `fault` says why. */
@@ -19,14 +20,15 @@ typedef struct {
 
 typedef enum {
     PULL_FETCHED,
-    PULL_CURRENT,   /* The stored model is what the hub has. */
-    PULL_UNCHECKED, /* The model is stored, but the hub could not be asked whether it is current. */
+    PULL_CURRENT,   /* The stored model is what its source has. */
+    PULL_UNCHECKED, /* The model is stored, but its source could not be asked. */
 } PullOutcome;
 
 typedef struct {
     berth_v1_Model *model;
     PullOutcome outcome;
     const char *reason; /* For PULL_UNCHECKED. */
+    const char *node;   /* For PULL_FETCHED. NULL for the hub. */
 } PullResult;
 
 /* After a failure or a kill, a model that was stored still is, and the next pull resumes. */
