@@ -57,9 +57,9 @@ def partial_size(machine):
     return sum(path.stat().st_size for path in machine.home.rglob("*.partial"))
 
 
-def add_large(machine, name="large"):
+def add_large(machine):
     """No two of its blocks are alike, so one at a wrong offset would show."""
-    path = machine.models / f"{name}.puppet"
+    path = machine.models / "large.gguf"
     with path.open("wb") as file:
         for i in range(LARGE // MIB):
             file.write(b"%7d\n" % i * (MIB // 8))
@@ -101,7 +101,7 @@ def finish(process, status=0):
 def sender(*candidates):
     def is_sending(machine):
         opened = psutil.Process(machine.daemon.process.pid).open_files()
-        return any(file.path.endswith(".puppet") for file in opened)
+        return any(file.path.endswith("large.gguf") for file in opened)
 
     (only,) = filter(is_sending, candidates)
     return only
@@ -272,13 +272,13 @@ def test_an_interrupted_pull_resumes_at_its_offset(grid, machines, halted_pull):
 def test_another_peer_goes_on_for_one_that_is_lost(grid, machines, halted_pull, fate):
     a, b, c = machines("a", "b", "c")
     original = add_large(a)
-    os.link(original, b.models / "large.puppet")
+    os.link(original, b.models / "large.gguf")
     grid.start(machines=[a, b])
     process = halted_pull(c)
     lost = sender(a, b)
     getattr(lost, fate)()
     assert f"from {'b' if lost is a else 'a'})" in finish(process)
-    assert filecmp.cmp(next(c.home.rglob("large.puppet")), original, shallow=False)
+    assert filecmp.cmp(next(c.home.rglob("large.gguf")), original, shallow=False)
 
 
 def test_the_loss_of_the_only_peer_is_a_clear_error(grid, machines, halted_pull):
@@ -288,7 +288,7 @@ def test_the_loss_of_the_only_peer_is_a_clear_error(grid, machines, halted_pull)
     process = halted_pull(b)
     a.freeze()
     output = finish(process, status=1)
-    assert "cannot fetch large.puppet from a" in output
+    assert "cannot fetch large.gguf from a" in output
     assert "pull again to resume" in output
     assert partial_size(b)
     assert not stored(b)
