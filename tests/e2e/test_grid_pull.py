@@ -10,23 +10,17 @@ import subprocess
 
 import psutil
 import pytest
-from fake_hub import FakeHub
 from harness import PRESET, wait_until
 from small_gguf import write_model
 from test_hardware import RTX, devices  # noqa: F401
 from test_pull import content, files, pull, refusal
 
+pytest_plugins = ["fake_hub"]
+
 MIB = 1 << 20
 LARGE = 128 * MIB
 WEIGHTS = random.Random(0).randbytes(700_000)
 FILE = "m-Q4_K_M.gguf"
-
-
-@pytest.fixture
-def hub(tmp_path):
-    fake = FakeHub(tmp_path / "huggingface")
-    yield fake
-    fake.close()
 
 
 @pytest.fixture
