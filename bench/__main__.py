@@ -6,10 +6,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import footprint, one_stream
+from bench import footprint, grid, hop, one_stream, two_nodes
 from bench.servers import BUILD, ROOT, Setup
 
-SUITES = {"one-stream": one_stream.run, "footprint": footprint.run}
+SUITES = {
+    "one-stream": one_stream.run,
+    "footprint": footprint.run,
+    "grid": grid.run,
+    "two-nodes": two_nodes.run,
+    "hop": hop.run,
+}
 
 
 def main() -> None:
@@ -17,6 +23,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, required=True, help="llama.cpp's bin folder")
     parser.add_argument("--model", type=Path, help="a GGUF file (default: the tests' model)")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=1, help="of the grid's workload")
     parser.add_argument("--only", choices=SUITES)
     args = parser.parse_args()
 
@@ -24,7 +31,7 @@ def main() -> None:
     cpu = json.loads(subprocess.check_output([BUILD / "berth", "hardware", "--json"]))["cpu"]
     print(f"{model.name} on {cpu['name']}, {cpu['cores']} cores")
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(args.peers, Path(scratch), cpu["cores"])
+        setup = Setup(args.peers, Path(scratch), cpu["cores"], args.seed)
         setup.models.mkdir()
         setup.model.symlink_to(model.resolve())
         for name, suite in SUITES.items():

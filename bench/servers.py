@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ from bench import client
 
 ROOT = Path(__file__).parent.parent
 BUILD = ROOT / "build" / "release" / "bin"
-OLLAMA = ROOT / ".deps" / "bench" / "bin" / "ollama"
+PEERS = ROOT / ".deps" / "bench"
+OLLAMA = PEERS / "bin" / "ollama"
 MODEL_NAME = "model"
 
 
@@ -23,6 +24,7 @@ class Setup:
     """The folder of llama.cpp's programs, from the same build as Berth's engine."""
     scratch: Path
     threads: int
+    seed: int
 
     @property
     def models(self) -> Path:
@@ -66,7 +68,7 @@ class Server:
         return Completion(reply.first_token, reply.end, *counts)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
@@ -76,10 +78,8 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _environment(setup: Setup, port: int) -> dict[str, str]:
-    home = str(setup.scratch)
-    ollama = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    return {"PATH": os.environ["PATH"], "HOME": home, "BERTH_HOME": home} | ollama
+def environment(home: Path) -> dict[str, str]:
+    return {"PATH": os.environ["PATH"], "HOME": str(home), "BERTH_HOME": str(home)}
 
 
 def _command(name: str, setup: Setup, port: int) -> list[str | Path]:
@@ -100,36 +100,43 @@ def _command(name: str, setup: Setup, port: int) -> list[str | Path]:
     return commands[name]
 
 
+def wait_until(condition: Callable[[], bool], explain: Callable[[], str]) -> None:
+    deadline = time.monotonic() + 600
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError(explain())
+        time.sleep(0.01)
+
+
 @contextmanager
-def running(name: str, setup: Setup) -> Iterator[Server]:
-    port = _free_port()
-    environment = _environment(setup, port)
-    log_path = setup.scratch / f"{name}.log"
+def launched(
+    command: Sequence[object], variables: dict[str, str], port: int, log_path: Path
+) -> Iterator[int]:
+    """Gives the process's id once it listens."""
     with log_path.open("w") as log:
-        process = subprocess.Popen(
-            _command(name, setup, port), env=environment, stdout=log, stderr=log
-        )
+        process = subprocess.Popen(list(map(str, command)), env=variables, stdout=log, stderr=log)
     try:
         while not _is_listening(port):
             if process.poll() is not None:
                 raise RuntimeError(log_path.read_text())
             time.sleep(0.002)
-        server = Server(name, port, process.pid)
-        if name == "llama-server":
-            _await_line(log_path, "model loaded")
-        if name == "Ollama" and not (recipe := setup.scratch / "Modelfile").exists():
-            recipe.write_text(f"FROM {setup.model}\n")
-            create: list[str | Path] = [OLLAMA, "create", MODEL_NAME, "-f", recipe]
-            subprocess.run(create, env=environment, check=True, capture_output=True)
-        yield server
+        yield process.pid
     finally:
         process.terminate()
         process.wait()
 
 
-def _await_line(log: Path, text: str) -> None:
-    deadline = time.monotonic() + 600
-    while text not in log.read_text():
-        if time.monotonic() > deadline:
-            raise RuntimeError(log.read_text())
-        time.sleep(0.01)
+@contextmanager
+def running(name: str, setup: Setup, *flags: object) -> Iterator[Server]:
+    port = free_port()
+    ollama = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    variables = environment(setup.scratch) | ollama
+    log = setup.scratch / f"{name}.log"
+    with launched([*_command(name, setup, port), *flags], variables, port, log) as pid:
+        if name == "llama-server":
+            wait_until(lambda: "model loaded" in log.read_text(), log.read_text)
+        if name == "Ollama" and not (recipe := setup.scratch / "Modelfile").exists():
+            recipe.write_text(f"FROM {setup.model}\n")
+            create: list[str | Path] = [OLLAMA, "create", MODEL_NAME, "-f", recipe]
+            subprocess.run(create, env=variables, check=True, capture_output=True)
+        yield Server(name, port, pid)

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 from dataclasses import replace
 from unittest import mock
 
@@ -56,3 +57,7 @@ def write_adapter(path, model=SMALL, rank=16, fill=True):
     }
     gguf.write(path, keys, table, fill=fill)
     return sum(tensor.n_bytes for tensor in table)
+
+
+if __name__ == "__main__":
+    write_model(sys.argv[1])
