@@ -33,6 +33,7 @@ berth_unit_test(gate_verdicts gate_rig)
 berth_unit_test(lifecycle berth_node)
 berth_unit_test(lifecycle_simulation berth_node)
 berth_unit_test(bus berth_bus)
+berth_unit_test(tailscale berth_grid)
 add_subdirectory(gate)
 
 berth_unit_test(directory berth_grid)

@@ -1,5 +1,6 @@
 """Several machines in one grid: each a BERTH_HOME and a daemon, on loopback with discovery off."""
 
+import contextlib
 import signal
 import socket
 
@@ -74,9 +75,17 @@ class Grid:
         self.folder = folder
         self.machines = []
 
-    def add(self, name):
-        machine = Machine(self.folder / f"machine {len(self.machines)}", name)
-        self.machines.append(machine)
+    def new_machine(self, folder, name):
+        return Machine(folder, name)
+
+    def add_outsider(self, name, **options):
+        """A machine that has neither founded the grid nor joined it."""
+        folder = self.folder / f"machine {len(self.machines)}"
+        self.machines.append(self.new_machine(folder, name, **options))
+        return self.machines[-1]
+
+    def add(self, name, **options):
+        machine = self.add_outsider(name, **options)
         if len(self.machines) == 1:
             machine("grid", "init", "--name", name)
         else:
@@ -101,5 +110,7 @@ class Grid:
         wait_until(lambda: all(one.sees(other) for one in machines for other in machines))
 
     def close(self):
-        for machine in self.machines:
-            machine.close()
+        """Stops them all, even if one fails to."""
+        with contextlib.ExitStack() as stack:
+            for machine in reversed(self.machines):
+                stack.callback(machine.close)

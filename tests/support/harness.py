@@ -60,11 +60,16 @@ class Cli:
         self.env["BERTH_HOME"] = str(self.home)
         self.env |= {"BERTH_NO_DISCOVERY": "1", "BERTH_GRID_LISTEN": "127.0.0.1:0"}
         self.env["BERTH_DRAIN_SECONDS"] = "0"
+        self.prefix = []
         self.daemons = []
+
+    def reach(self, port):
+        """The port at which a test finds a daemon that listens on this one."""
+        return port
 
     def __call__(self, *args, status=0, env=None, stdin="", timeout=120):
         result = subprocess.run(
-            [self.program, *map(str, args)],
+            [*self.prefix, self.program, *map(str, args)],
             env=self.env | (env or {}),
             input=stdin,
             capture_output=True,
@@ -109,12 +114,14 @@ class Cli:
 
 
 class Daemon:
-    """`berth serve` on a free loopback port, with the models folder and the puppet engine."""
+    """`berth serve` on a free loopback port, with the models folder and the puppet engine. A
+    `bare` one has only the flags given."""
 
-    def __init__(self, cli, args, listen="127.0.0.1:0", key=None, env=None, prefix=()):
+    def __init__(self, cli, args, listen="127.0.0.1:0", key=None, env=None, prefix=(), bare=False):
         self.log_path = cli.home.parent / f"daemon-{len(cli.daemons)}.log"
-        command = [*prefix, cli.program, "serve", "--listen", listen, "--models", cli.models]
-        command += ["--plugins", plugin("puppet"), *args, *(["--api-key", key] if key else [])]
+        usual = ["--listen", listen, "--models", cli.models, "--plugins", plugin("puppet")]
+        command = [*cli.prefix, *prefix, cli.program, "serve", *([] if bare else usual), *args]
+        command += ["--api-key", key] if key else []
         # Whatever GPU this machine has, a test sees only those that it sets up.
         hide = {} if "STAND_IN_DEVICES" in cli.env else {"BERTH_FORCE_RUNTIME": "cpu"}
         with self.log_path.open("w") as log:
@@ -123,7 +130,7 @@ class Daemon:
             )
         wait_until(lambda: "listening on" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
-        self.port = int(re.search(r"listening on http://\S+:(\d+)", self.log)[1])
+        self.port = cli.reach(int(re.search(r"listening on http://\S+:(\d+)", self.log)[1]))
         self.url = f"http://127.0.0.1:{self.port}"
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
