@@ -7,6 +7,7 @@
 #include "base/install.h"
 #include "base/mailbox.h"
 #include "grid/address.h"
+#include "grid/linger.h"
 #include "grid/zenoh_config.h"
 
 #include <inttypes.h>
@@ -165,6 +166,7 @@ static void run(void *argument)
         post_mail(session, report_failure, session);
     }
     uv_sem_wait(&session->ending);
+    linger_forbid();
     module->close(session->mesh);
 }
 

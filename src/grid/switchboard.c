@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "grid/address.h"
+#include "grid/linger.h"
 #include "grid/protocol.h"
 
 #include <stdlib.h>
@@ -221,6 +222,11 @@ void switchboard_tick(Switchboard *board)
     }
     for (size_t i = 0; i < board->connections.count; i++) {
         connection_tick(board->connections.items[i]);
+    }
+    if (uv_now(board->loop) >= board->next_linger_check) {
+        linger_forbid();
+        board->next_linger_check =
+            uv_now(board->loop) + (berth_v1_Greeting_timeout_ms(board->greeting) / 3);
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     const berth_v1_Roster *roster;
     Session *listener;
     unsigned failures;
+    uint64_t next_linger_check;
     List dialers;
 } Switchboard;
 
