@@ -13,6 +13,7 @@ enum {
     SILENT_CLIENT_SECONDS = 120,
     /* Connections beyond the limit are still accepted, so that they can be told why not. */
     SPARE_CONNECTIONS = 256,
+    LAST_TURNS = 64,
 };
 
 static void pump(void *owner)
@@ -165,7 +166,10 @@ void server_close(Server *server)
         exchange_wake(exchange);
         i++;
     }
-    pump(server);
+    /* A turn writes one chunk of an answer, and the answer's end is a chunk of its own. */
+    for (int turn = 0; turn < LAST_TURNS && server->exchanges.count; turn++) {
+        pump(server);
+    }
     for (size_t i = 0; i < server->listeners.count; i++) {
         Listener *listener = server->listeners.items[i];
         uv_close((uv_handle_t *)&listener->poll, free_listener);

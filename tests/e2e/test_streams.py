@@ -173,6 +173,16 @@ def test_stopping_ends_streams_in_an_error(berth):
     assert all(map(has_ended, workers))
 
 
+def test_the_last_answer_of_a_drain_is_written_to_its_end(grid):
+    entry, server = grid.of("entry", "server")
+    server.add_pacer("p", step_us=20_000)
+    grid.start("--drain-seconds", 30)
+    with entry.daemon.stream("p", max_tokens=20) as response:
+        entry.daemon.process.terminate()
+        assert list(sse(response))[-1] == "[DONE]"
+    assert entry.daemon.process.wait(30) == 0
+
+
 def test_a_file_that_is_not_a_whole_gguf_says_what_is_wrong(berth):
     with real_gguf().open("rb") as file:
         start = file.read(5_000_000)
