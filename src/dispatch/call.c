@@ -1,5 +1,6 @@
 #include "dispatch/call_private.h"
 
+#include "dispatch/failure.h"
 #include "dispatch/request.h"
 
 #include <stdlib.h>
@@ -92,7 +93,12 @@ void call_on_attempt_event(void *owner, berth_v1_Event *event, upb_Arena *arena)
         deferred_ask(step_of(call));
         return;
     }
-    if (berth_v1_Event_has_placed(event)) {
+    if (error && call->crashes > MOST_MOVES_AFTER_CRASHES) {
+        berth_v1_Error_set_message(
+            berth_v1_Event_mutable_error(event, arena),
+            berth_text_format(arena, "%.*s; the request has moved twice already",
+                              BERTH_TEXT_ARGS(berth_v1_Error_message(error))));
+    } else if (berth_v1_Event_has_placed(event)) {
         note_placed(call);
     } else if (berth_v1_Event_has_payload(event) ||
                (berth_v1_Event_has_delta(event) && !call->transcript.has_started)) {
