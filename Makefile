@@ -5,6 +5,8 @@
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 PREFIX ?= /usr/local
+FAULTS ?= 1000
+SEED ?= 1
 BACKEND ?= $(shell sh cmake/detect_backend.sh)
 BACKEND := $(BACKEND)
 
@@ -19,7 +21,7 @@ export CC := $(DEPS)/env/bin/cc
 export CXX := $(DEPS)/env/bin/c++
 # Each step uses every core by itself.
 .NOTPARALLEL:
-.PHONY: build run test lint format bench install package clean always
+.PHONY: build run test soak lint format bench install package clean always
 
 # $(call preset,NAME,BACKEND[,TARGET])
 preset = cmake --preset $(1) --log-level=WARNING -DBERTH_LLAMACPP_SOURCE="$(UPSTREAM)" \
@@ -44,6 +46,10 @@ test: .deps/$(BUILT)static.done .deps/dev.done .deps/home.done
 	ctest --test-dir build/tsan --output-on-failure
 	pytest -q
 	TEST_PRESET=asan pytest -q -m sanitized
+
+soak: .deps/dev.done build
+	@$(call preset,release,$(BACKEND),tests)
+	SOAK_FAULTS=$(FAULTS) SOAK_SEED=$(SEED) pytest -q -s tests/soak
 
 lint: .deps/dev.done build
 	sh cmake/lint.sh
