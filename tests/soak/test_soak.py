@@ -57,7 +57,8 @@ def memory(machine):
 
 
 def settle(grid):
-    grid.await_meeting()
+    """A node may still be benched, but each is in touch with all."""
+    wait_until(lambda: all("announcement" in n for m in grid.machines for n in m.nodes().values()))
     wait_until(lambda: not any(leases(machine) or strays(machine) for machine in grid.machines))
 
 
