@@ -29,6 +29,7 @@ bool attempt_start(Attempt *attempt, Core *core, const Plan *plan, berth_v1_Requ
         berth_v1_Request_set_model(
             request, berth_text_format(scratch, "%s@%.*s", attempt->reservation.model.data,
                                        BERTH_TEXT_ARGS(offer_digest(view->offer))));
+        attempt->is_unheard = directory_get(grid_directory(core->grid), view->id)->is_quiet;
         attempt->link = grid_link(core->grid, view->id);
         attempt->stream = link_open(attempt->link, 0, BERTH_ENCODE(Request, request, scratch),
                                     PEER_WINDOW, on_event, owner);
@@ -52,6 +53,7 @@ void attempt_note(Attempt *attempt, Core *core, const berth_v1_Event *event)
         directory_release(directory, &attempt->reservation);
     } else if (directory) {
         directory_confirm(directory, &attempt->reservation);
+        attempt->is_unheard = false;
     }
     if (directory && berth_v1_Event_has_done(event)) {
         directory_note_success(directory, attempt->node_name);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t node; /* 0 outside a grid. */
     upb_StringView node_name;
     Reservation reservation;
+    bool is_unheard; /* The node had gone quiet before this began, and has not answered it. */
 } Attempt;
 
 /* `request` is changed, using `scratch`. Names are kept in `arena`. It fails only if this node

@@ -147,7 +147,10 @@ bool retry_note_failure(Call *call, const berth_v1_Error *error)
         directory_note_failure(grid_directory(core->grid), call->attempt.node_name,
                                uv_now(core->loop));
     }
-    call->crashes += ruling.is_crash;
+    /* Otherwise one gap in this node's own network would use up the moves, a dying link each. */
+    bool was_lost_before =
+        call->attempt.is_unheard && berth_v1_Error_code(error) == berth_v1_ERROR_CODE_NODE_LOST;
+    call->crashes += ruling.is_crash && !was_lost_before;
     if (!ruling.may_go_on || !call->request.size || call->crashes > MOST_MOVES_AFTER_CRASHES ||
         (ruling.rules_out_node && !is_in_grid)) {
         return false;

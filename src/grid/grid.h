@@ -31,7 +31,8 @@ void grid_close(Grid *grid);
 /* False once the machine has left the grid that this was opened for. */
 bool grid_is_current(const Grid *grid);
 
-/* True for a moment after its connections were started, while known members may yet answer. */
+/* True for a moment after its connections were started or all lost, while known members may yet
+ * answer. */
 bool grid_is_settling(const Grid *grid);
 
 /* This node's state has changed, so it is announced soon. */

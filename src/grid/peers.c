@@ -187,6 +187,8 @@ static void on_broken(void *owner, Connection *connection, const char *why)
         id_map_remove(&grid->peers, peer->id);
         list_free(&peer->connections);
         free(peer);
+        /* A node that loses everybody has most likely slept, and meets them again in a moment. */
+        grid->started_at = grid->peers.count ? grid->started_at : uv_now(grid->loop);
         search_hasten(grid);
     }
 }

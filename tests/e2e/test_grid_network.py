@@ -47,6 +47,10 @@ def served_by(entry, model="p", **options):
     return response.headers["Berth-Node"]
 
 
+def prefer(machine):
+    return {"Berth-Node": machine.name, "Berth-Fallback": "allow"}
+
+
 def is_away(machine, other):
     return machine.nodes()[other.name]["problem"] == "away"
 
@@ -244,6 +248,36 @@ def test_losing_some_nodes_does_not_disturb_the_links_between_the_rest(lan):
     assert all(is_away(a, machine) for machine in lost)
     assert check_whole(seen, b, b) == pacer.answer("Steady", 7, 600)
     assert sum("placed" in event for event in seen) == 1
+
+
+def test_a_gap_in_the_entry_nodes_own_network_does_not_use_up_a_requests_moves(lan):
+    grid = lan()
+    a, *others = grid.of("a", "b", "c", "d", "e", "f")
+    with_pacer(others)
+    grid.start("--peer-timeout-seconds", 3)
+    with ThreadPoolExecutor() as pool:
+        # The links die one by one, and the request tries each next one.
+        for machine in others:
+            grid.network.cut(a.host, machine.host)
+            time.sleep(0.2)
+        answers = [pool.submit(served_by, a, headers=prefer(machine)) for machine in others]
+        wait_until(lambda: all(is_away(a, machine) for machine in others))
+        grid.network.heal(a.host)
+        assert all(answer.result() for answer in answers)
+
+
+def test_a_node_that_wakes_does_not_refuse_what_it_is_about_to_find_again(lan):
+    grid = lan()
+    a, b = grid.of("a", "b")
+    with_pacer([b])
+    grid.start(*HASTY)
+    a.freeze()
+    wait_until(lambda: is_away(b, a))
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(served_by, a)
+        time.sleep(0.5)
+        a.thaw()
+        assert answer.result() == "b"
 
 
 def test_the_real_model_counts_on_through_a_partition(lan):
