@@ -1,6 +1,7 @@
 """Several machines in one grid: each a BERTH_HOME and a daemon, on loopback with discovery off."""
 
 import contextlib
+import os
 import signal
 import socket
 
@@ -11,6 +12,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def send(daemon, number):
+    """Popen's own way would reap a daemon that has crashed, and `stop` would not report it."""
+    if daemon.process.returncode is None:
+        os.kill(daemon.process.pid, number)
 
 
 class Machine(Cli):
@@ -36,10 +43,10 @@ class Machine(Cli):
         self.daemon.process.wait()
 
     def freeze(self):
-        self.daemon.process.send_signal(signal.SIGSTOP)
+        send(self.daemon, signal.SIGSTOP)
 
     def thaw(self):
-        self.daemon.process.send_signal(signal.SIGCONT)
+        send(self.daemon, signal.SIGCONT)
 
     def status(self):
         return self.daemon.http.get("/berth/v1/grid").json()
@@ -64,7 +71,7 @@ class Machine(Cli):
 
     def close(self):
         for daemon in self.daemons:
-            daemon.process.send_signal(signal.SIGCONT)
+            send(daemon, signal.SIGCONT)
         super().close()
 
 

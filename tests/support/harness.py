@@ -169,7 +169,7 @@ class Daemon:
         if self.process.returncode is None:
             self.process.terminate()
             try:
-                assert self.process.wait(30) == 0, self.log
+                assert self.process.wait(30) == 0, f"status {self.process.returncode}\n{self.log}"
                 assert "Sanitizer" not in self.log, self.log
             finally:
                 self.process.kill()
