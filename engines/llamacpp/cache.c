@@ -342,6 +342,11 @@ void cache_list_labels(const Cache *cache, berth_v1_ModelReport *report, upb_Are
     }
 }
 
+uint64_t cache_most_tokens(const Cache *cache)
+{
+    return cache->pool.size + (shelf_most_bytes() / MAX(cache->pool.bytes_per_cell, 1));
+}
+
 uint64_t cache_idle_tokens(const Cache *cache)
 {
     uint64_t total = 0;

@@ -58,5 +58,8 @@ void cache_trim(Cache *cache);
 
 /* Adds the label of each prompt that it holds. They borrow from the cache. */
 void cache_list_labels(const Cache *cache, berth_v1_ModelReport *report, upb_Arena *arena);
+
+/* That it can keep, while memory is not short. */
+uint64_t cache_most_tokens(const Cache *cache);
 uint64_t cache_idle_tokens(const Cache *cache);
 uint64_t cache_elastic_bytes(const Cache *cache);

@@ -163,6 +163,7 @@ static bool load(berth_engine_model *model, berth_v1_LoadedModel *loaded, berth_
     model->context = context ? context : MIN(setup->context.n_ctx, model->prompter.trained_context);
     berth_v1_LoadedModel_set_context(loaded, model->context);
     berth_v1_LoadedModel_set_parallel(loaded, setup->parallel);
+    berth_v1_LoadedModel_set_reusable_tokens(loaded, cache_most_tokens(&model->scheduler.cache));
     return plan_measure(setup, spec, model->scheduler.cache.pool.context,
                         berth_v1_LoadedModel_mutable_memory(loaded, spec->arena), error);
 }

@@ -81,6 +81,11 @@ static uint8_t *map_memory(size_t size)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+uint64_t shelf_most_bytes(void)
+{
+    return backend_memory().total / SHARE_OF_MEMORY;
+}
+
 bool shelf_prepare(Shelf *shelf, size_t size)
 {
     if (size > MOST_SPARE || shelf->spare_bytes >= size) {
@@ -111,7 +116,7 @@ bool shelf_put(Shelf *shelf, struct llama_context *context, llama_seq_id sequenc
                const Content *content, uint64_t room)
 {
     size_t size = llama_state_seq_get_size(context, sequence);
-    uint64_t most = MIN(backend_memory().total / SHARE_OF_MEMORY, shelf->bytes + room);
+    uint64_t most = MIN(shelf_most_bytes(), shelf->bytes + room);
     if (size > most) {
         return false;
     }

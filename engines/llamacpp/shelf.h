@@ -26,6 +26,8 @@ typedef struct {
     size_t spare_bytes;
 } Shelf;
 
+uint64_t shelf_most_bytes(void);
+
 /* New memory costs many times as much as the copy into it. This gets some of it ready for a parcel
  * of `size`, in about a millisecond, and returns whether there is more to do. */
 bool shelf_prepare(Shelf *shelf, size_t size);

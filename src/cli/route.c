@@ -33,13 +33,15 @@ static void add_prediction(Table *table, const berth_v1_NodeCandidate *node)
     upb_StringView drawback = berth_v1_NodeCandidate_drawback(node);
     table_cell(table, "%s%.2f s", berth_v1_Prediction_estimate(time) ? "~" : "",
                berth_v1_Prediction_total_seconds(time));
-    table_cell(
-        table,
-        "network %.3f + load %.2f + queue %.2f + prefill %.2f (%.0f%% cached) + decode %.2f%s%.*s",
-        berth_v1_Prediction_network_seconds(time), berth_v1_Prediction_load_seconds(time),
-        berth_v1_Prediction_queue_seconds(time), berth_v1_Prediction_prefill_seconds(time),
-        100 * berth_v1_Prediction_cached_share(time), berth_v1_Prediction_decode_seconds(time),
-        drawback.size ? "; " : "", BERTH_TEXT_ARGS(drawback));
+    table_cell(table,
+               "network %.3f + load %.2f + queue %.2f + prefill %.2f (%.0f%% cached) + decode %.2f"
+               "; others lose %.2f to crowding + %.2f to eviction%s%.*s",
+               berth_v1_Prediction_network_seconds(time), berth_v1_Prediction_load_seconds(time),
+               berth_v1_Prediction_queue_seconds(time), berth_v1_Prediction_prefill_seconds(time),
+               100 * berth_v1_Prediction_cached_share(time),
+               berth_v1_Prediction_decode_seconds(time), berth_v1_Prediction_crowding_seconds(time),
+               berth_v1_Prediction_eviction_seconds(time), drawback.size ? "; " : "",
+               BERTH_TEXT_ARGS(drawback));
 }
 
 static void print_nodes(const berth_v1_RouteDecision *decision)

@@ -4,7 +4,9 @@
 
 /* What a sample leaves of the weight of those before. */
 static const double KEEP_BY_STREAM = 0.9;
+static const double KEEP_BY_TURN = 0.98;
 static const double KEEP_BY_TOKEN = 0.995;
+static const double RECENT_SECONDS = 10;
 static const double GOOD_FOR_SECONDS = 1800;
 static const double GUESSED_CROWDING = 0.2;
 /* Fewer tokens take the time of a step, whatever their number. */
@@ -20,8 +22,27 @@ static double value_of(Ratio ratio)
     return ratio.per > 0 ? ratio.amount / ratio.per : 0;
 }
 
-void gauge_start(Gauge *gauge, Stopwatch *watch, double now)
+static double usual_running(const Gauge *gauge, double now)
 {
+    double keep = exp((gauge->counted_at - now) / RECENT_SECONDS);
+    return (gauge->usual_running * keep) + (gauge->running * (1 - keep));
+}
+
+static void count_running(Gauge *gauge, unsigned running, double now)
+{
+    gauge->usual_running = usual_running(gauge, now);
+    gauge->counted_at = now;
+    gauge->running = running;
+}
+
+void gauge_start(Gauge *gauge, Stopwatch *watch, upb_StringView label, uint64_t prompt_bytes,
+                 double now)
+{
+    double gap = demand_note(&gauge->demand, label, prompt_bytes, now);
+    if (gap > 0) {
+        add(&gauge->gaps, gap, 1, KEEP_BY_TURN);
+    }
+    count_running(gauge, gauge->running + 1, now);
     *watch = (Stopwatch){.is_prefilling = true, .started_at = now};
     gauge->turn_start = gauge->prefilling++ ? gauge->turn_start : now;
     gauge->used_at = now;
@@ -53,6 +74,7 @@ void gauge_note_token(Gauge *gauge, Stopwatch *watch, size_t running, double now
 void gauge_stop(Gauge *gauge, Stopwatch *watch, const berth_v1_Usage *usage, uint64_t prompt_bytes,
                 double now)
 {
+    count_running(gauge, gauge->running - 1, now);
     if (watch->is_prefilling) {
         end_prefill(gauge, watch, now);
     }
@@ -78,7 +100,7 @@ uint64_t gauge_progress_bytes(const Gauge *gauge, double now)
                : 0;
 }
 
-void gauge_read(const Gauge *gauge, double now, berth_v1_Speeds *out)
+static void read_speeds(const Gauge *gauge, double now, berth_v1_Speeds *out)
 {
     berth_v1_Speeds_set_load_seconds(out, (float)gauge->load_seconds);
     if (now - gauge->used_at > GOOD_FOR_SECONDS) {
@@ -96,4 +118,14 @@ void gauge_read(const Gauge *gauge, double now, berth_v1_Speeds *out)
     berth_v1_Speeds_set_prefill_tokens_per_second(out, (float)value_of(gauge->prefill));
     berth_v1_Speeds_set_tokens_per_byte(out, (float)value_of(gauge->density));
     berth_v1_Speeds_set_answer_tokens(out, (float)value_of(gauge->answers));
+}
+
+void gauge_read(const Gauge *gauge, double now, berth_v1_Workload *out, upb_Arena *arena)
+{
+    read_speeds(gauge, now, berth_v1_Workload_mutable_speeds(out, arena));
+    double density = value_of(gauge->density);
+    double cache_bytes = density > 0 ? (double)gauge->reusable_tokens / density : 0;
+    berth_v1_Workload_set_usual_running(out, (float)usual_running(gauge, now));
+    berth_v1_Workload_set_cache_demand(
+        out, (float)demand_share(&gauge->demand, cache_bytes, value_of(gauge->gaps), now));
 }

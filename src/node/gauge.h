@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/schema.h"
+#include "node/demand.h"
 
 /* The ratio of two sums in which older samples count less and less. */
 typedef struct {
@@ -17,8 +18,15 @@ typedef struct {
     Ratio crowd;   /* of which there were so many in all. */
     Ratio density; /* Tokens for each byte. */
     Ratio answers; /* Tokens for each answer. */
+    Ratio gaps;    /* Seconds for each turn of a conversation. */
     double load_seconds;
+    uint64_t reusable_tokens;
     double used_at;
+
+    unsigned running;
+    double usual_running; /* As of `counted_at`. */
+    double counted_at;
+    Demand demand;
 
     unsigned prefilling;
     double turn_start; /* When the prompt that is being computed had its turn. */
@@ -32,7 +40,9 @@ typedef struct {
     double last_token_at; /* 0 after a pause, which is not the engine's time. */
 } Stopwatch;
 
-void gauge_start(Gauge *gauge, Stopwatch *watch, double now);
+/* `label` is a `Request.cache_label`. */
+void gauge_start(Gauge *gauge, Stopwatch *watch, upb_StringView label, uint64_t prompt_bytes,
+                 double now);
 /* `running` counts this stream too. */
 void gauge_note_token(Gauge *gauge, Stopwatch *watch, size_t running, double now);
 /* `usage` is NULL unless the stream is done. */
@@ -42,5 +52,6 @@ void gauge_stop(Gauge *gauge, Stopwatch *watch, const berth_v1_Usage *usage, uin
 /* What is likely to have been computed of the prompt whose turn it is. */
 uint64_t gauge_progress_bytes(const Gauge *gauge, double now);
 
-/* Leaves `out` empty where the last measurement is too old to go by. */
-void gauge_read(const Gauge *gauge, double now, berth_v1_Speeds *out);
+/* Fills in the speeds and the averages. It leaves a speed out where the last measurement is too old
+ * to go by. */
+void gauge_read(const Gauge *gauge, double now, berth_v1_Workload *out, upb_Arena *arena);

@@ -212,6 +212,7 @@ static void on_loaded(void *owner, const berth_v1_Reply *reply)
     resident->parallel = MAX(loaded ? berth_v1_LoadedModel_parallel(loaded) : 0, 1);
     resident->tenant.since = uv_now(resident->node->loop);
     resident->gauge->load_seconds = node_seconds() - resident->load_start;
+    resident->gauge->reusable_tokens = loaded ? berth_v1_LoadedModel_reusable_tokens(loaded) : 0;
     resident->preloading = false;
     resident->replans = 0;
     enter(resident, STATE(READY), "model/loaded");

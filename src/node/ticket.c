@@ -201,7 +201,8 @@ static void admit(Ticket *ticket)
     list_remove(&resident->waiting, ticket);
     list_add(&resident->running, ticket);
     resident->may_have_grown = true;
-    gauge_start(resident->gauge, &ticket->watch, node_seconds());
+    gauge_start(resident->gauge, &ticket->watch, ticket->label, ticket->prompt_bytes,
+                node_seconds());
     tell_if_context_can_grow(ticket);
     ticket->stream = link_open(link, resident->handle, berth_buffer_bytes(&ticket->request),
                                DEFAULT_WINDOW, on_engine_event, ticket);

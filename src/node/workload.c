@@ -87,7 +87,7 @@ void node_describe_work(const Node *node, berth_v1_Announcement *state, berth_bu
         const NamedGauge *named = node->gauges.items[i];
         berth_v1_Workload *out = berth_v1_Announcement_add_workloads(state, arena);
         berth_v1_Workload_set_model(out, berth_text(named->model.data));
-        gauge_read(&named->gauge, now, berth_v1_Workload_mutable_speeds(out, arena));
+        gauge_read(&named->gauge, now, out, arena);
         for (size_t j = 0; j < node->residents.count; j++) {
             const Resident *resident = node->residents.items[j];
             if (resident->gauge == &named->gauge) {

@@ -15,6 +15,10 @@ static const double USUAL_CROWDING = 0.2;
 static const double USUAL_TOKENS_PER_BYTE = 0.25;
 static const double USUAL_ANSWER_TOKENS = 200;
 
+/* A conversation that is placed stays, and grows, for some ten turns; and one that it pushes out is
+ * computed again while a node's streams wait. Half or twice this weight does about as well. */
+static const double EVICTION_WEIGHT = 150;
+
 static const double UPLOAD_BYTES_PER_SECOND[] = {
     [berth_v1_LATENCY_CLASS_UNSPECIFIED] = 2e6, [berth_v1_LATENCY_CLASS_LOCAL] = INFINITY,
     [berth_v1_LATENCY_CLASS_FAST] = 300e6,      [berth_v1_LATENCY_CLASS_MESH] = 30e6,
@@ -27,11 +31,11 @@ typedef struct {
     double token_seconds;
     double crowding;
     double load_seconds;
-    double answer_tokens;
+    double answer_tokens; /* 0: not measured. */
     bool is_estimate;
 } Pace;
 
-static double measured_or(float measured, double otherwise)
+static double measured_or(double measured, double otherwise)
 {
     return measured > 0 && isfinite(measured) ? measured : otherwise;
 }
@@ -55,7 +59,7 @@ static Pace pace_of(const NodeView *view)
         .token_seconds = token_seconds,
         .crowding = SPEED(crowding, USUAL_CROWDING),
         .load_seconds = SPEED(load_seconds, LEAST_LOAD_SECONDS + (size / LOAD_BYTES_PER_SECOND)),
-        .answer_tokens = SPEED(answer_tokens, USUAL_ANSWER_TOKENS),
+        .answer_tokens = SPEED(answer_tokens, 0),
         .is_estimate = !SPEED(token_seconds, 0),
     };
 }
@@ -72,7 +76,44 @@ static double slowdown_of(const NodeView *view)
 
 #define WORK(field) (view->workload ? (double)berth_v1_Workload_##field(view->workload) : 0)
 
-static Forecast predict(const NodeView *view, const Job *job)
+/* What holds for the grid as a whole. */
+typedef struct {
+    /* One node's few answers would be too rough a guide, and would set equal nodes apart. */
+    double answer_tokens;
+    double eviction_seconds; /* For each byte that enters a cache which is wholly in demand. */
+} Outlook;
+
+static double usual_running(const NodeView *view)
+{
+    return measured_or(WORK(usual_running), 0);
+}
+
+static Outlook outlook_of(const NodeView *views, size_t count)
+{
+    double nodes = 0;
+    double running = 0;
+    double bytes_per_second = 0;
+    double measured = 0;
+    double answer_tokens = 0;
+    for (const NodeView *view = views; view < views + count; view++) {
+        if (view->rank != RANK_REJECTED) {
+            Pace pace = pace_of(view);
+            nodes++;
+            running += usual_running(view);
+            bytes_per_second += 1 / pace.byte_seconds;
+            measured += pace.answer_tokens > 0;
+            answer_tokens += pace.answer_tokens;
+        }
+    }
+    /* A queue that holds n on average is busy for n / (1 + n) of the time. */
+    double busy = nodes ? running / (nodes + running) : 0;
+    return (Outlook){
+        .answer_tokens = measured ? answer_tokens / measured : USUAL_ANSWER_TOKENS,
+        .eviction_seconds = nodes ? EVICTION_WEIGHT * busy * nodes / bytes_per_second : 0,
+    };
+}
+
+static Forecast predict(const NodeView *view, const Job *job, const Outlook *outlook)
 {
     Pace pace = pace_of(view);
     double slowdown = slowdown_of(view);
@@ -81,7 +122,8 @@ static Forecast predict(const NodeView *view, const Job *job)
     double step = slowdown * pace.token_seconds * (1 + (pace.crowding * fmin(ahead, parallel - 1)));
     double byte_seconds = slowdown * pace.byte_seconds;
     double tokens =
-        job->most_tokens ? fmin(job->most_tokens, pace.answer_tokens) : pace.answer_tokens;
+        fmin(job->most_tokens ? (double)job->most_tokens : INFINITY, outlook->answer_tokens);
+    double new_bytes = (double)(job->prompt_bytes - view->cached_bytes);
     int32_t state = view->workload ? berth_v1_Workload_state(view->workload) : 0;
     bool is_ready = state == berth_v1_MODEL_STATE_READY;
     double backlog = (WORK(backlog_bytes) * byte_seconds) - (is_ready ? view->age_seconds : 0);
@@ -93,14 +135,27 @@ static Forecast predict(const NodeView *view, const Job *job)
             is_ready ? 0 : pace.load_seconds * (state == berth_v1_MODEL_STATE_LOADING ? 0.5 : 1),
         /* The prompts before this one, and then the wait for a stream to end if all are taken. */
         .queue = fmax(backlog, 0) + ((double)view->reserved_bytes * byte_seconds) +
-                 (fmax(ahead + 1 - parallel, 0) / parallel * pace.answer_tokens * step),
-        .prefill = (double)(job->prompt_bytes - view->cached_bytes) * byte_seconds,
+                 (fmax(ahead + 1 - parallel, 0) / parallel * outlook->answer_tokens * step),
+        .prefill = new_bytes * byte_seconds,
         .decode = tokens * step,
         .is_estimate = pace.is_estimate,
     };
     forecast.total =
         forecast.network + forecast.load + forecast.queue + forecast.prefill + forecast.decode;
+
+    /* Its work holds up the streams that are there, and all that come before the node has caught
+     * up. In a shared server with random arrivals, that makes (ahead + 1) * (usual + 1) in all. */
+    double work = forecast.prefill + (tokens * slowdown * pace.token_seconds * pace.crowding);
+    forecast.crowding = work * (((ahead + 1) * (usual_running(view) + 1)) - 1);
+    /* Squared, since a cache with room to spare pushes out only what is dead. */
+    double demand = fmin(measured_or(WORK(cache_demand), 0), 1);
+    forecast.eviction = new_bytes * demand * demand * outlook->eviction_seconds;
     return forecast;
+}
+
+static double cost_of(const NodeView *view)
+{
+    return view->forecast.total + view->forecast.crowding + view->forecast.eviction;
 }
 
 static int compare_views(const void *one, const void *other)
@@ -110,8 +165,8 @@ static int compare_views(const void *one, const void *other)
     if (a->rank != b->rank) {
         return a->rank < b->rank ? -1 : 1;
     }
-    if (a->forecast.total != b->forecast.total) {
-        return a->forecast.total < b->forecast.total ? -1 : 1;
+    if (cost_of(a) != cost_of(b)) {
+        return cost_of(a) < cost_of(b) ? -1 : 1;
     }
     int order = berth_text_compare(a->name, b->name);
     return order ? order : (a->id > b->id) - (a->id < b->id);
@@ -119,10 +174,11 @@ static int compare_views(const void *one, const void *other)
 
 NodeView *route_node(NodeView *views, size_t count, const Job *job)
 {
+    Outlook outlook = outlook_of(views, count);
     NodeView *best = NULL;
     for (NodeView *view = views; view < views + count; view++) {
         if (view->rank != RANK_REJECTED) {
-            view->forecast = predict(view, job);
+            view->forecast = predict(view, job, &outlook);
             best = !best || compare_views(view, best) < 0 ? view : best;
         }
     }
@@ -138,6 +194,8 @@ static void describe(const NodeView *view, const Job *job, berth_v1_Prediction *
     berth_v1_Prediction_set_queue_seconds(out, forecast->queue);
     berth_v1_Prediction_set_prefill_seconds(out, forecast->prefill);
     berth_v1_Prediction_set_decode_seconds(out, forecast->decode);
+    berth_v1_Prediction_set_crowding_seconds(out, forecast->crowding);
+    berth_v1_Prediction_set_eviction_seconds(out, forecast->eviction);
     berth_v1_Prediction_set_cached_share(out, (double)view->cached_bytes /
                                                   fmax((double)job->prompt_bytes, 1));
     berth_v1_Prediction_set_estimate(out, forecast->is_estimate);

@@ -1,5 +1,6 @@
-/* Picks the node for a request, by the time that it would take there. Pure: the same input gives
- * the same decision, whatever order the nodes come in. */
+/* Picks the node for a request, by the time that it would take there and the time that it would
+ * cost other requests. Pure: the same input gives the same decision, whatever order the nodes come
+ * in. */
 #pragma once
 
 #include "base/schema.h"
@@ -17,6 +18,8 @@ typedef struct {
     double prefill;
     double decode;
     double total;
+    double crowding;
+    double eviction;
     bool is_estimate;
 } Forecast;
 

@@ -115,7 +115,7 @@ static Script *load(berth_bytes spec, berth_reply *reply)
     if (script->crash_in_load) {
         abort();
     }
-    script_reply_loaded(reply, 0, script->parallel);
+    script_reply_loaded(reply, 0, script->parallel, 0);
     return script;
 }
 

@@ -62,13 +62,14 @@ void script_reply_plan(berth_reply *reply, long memory_bytes, long parallel)
     upb_Arena_Free(arena);
 }
 
-void script_reply_loaded(berth_reply *reply, long context, long parallel)
+void script_reply_loaded(berth_reply *reply, long context, long parallel, long cache_tokens)
 {
     upb_Arena *arena = upb_Arena_New();
     berth_v1_Reply *result = berth_v1_Reply_new(arena);
     berth_v1_LoadedModel *loaded = berth_v1_Reply_mutable_loaded(result, arena);
     berth_v1_LoadedModel_set_context(loaded, (uint32_t)context);
     berth_v1_LoadedModel_set_parallel(loaded, (uint32_t)parallel);
+    berth_v1_LoadedModel_set_reusable_tokens(loaded, cache_tokens);
     berth_reply_with(reply, result, arena);
     upb_Arena_Free(arena);
 }

@@ -18,4 +18,4 @@ bool script_read(berth_bytes spec, const ScriptField *fields, berth_reply *reply
 void script_reply_info(berth_reply *reply, const char *const *kinds, long context);
 /* With no `memory_bytes`, the engine has no dry run. */
 void script_reply_plan(berth_reply *reply, long memory_bytes, long parallel);
-void script_reply_loaded(berth_reply *reply, long context, long parallel);
+void script_reply_loaded(berth_reply *reply, long context, long parallel, long cache_tokens);

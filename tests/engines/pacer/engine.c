@@ -83,7 +83,7 @@ static Scheduler *load(berth_bytes spec, berth_reply *reply)
     }
     upb_Arena_Free(arena);
     uv_sleep((unsigned)pace.load_ms);
-    script_reply_loaded(reply, pace.context, pace.parallel);
+    script_reply_loaded(reply, pace.context, pace.parallel, pace.cache_tokens);
     return scheduler_start(&pace);
 }
 
