@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import footprint, grid, hop, one_stream, two_nodes
+from bench import footprint, grid, hop, one_stream, scale, two_nodes
 from bench.servers import BUILD, ROOT, Setup
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     "grid": grid.run,
     "two-nodes": two_nodes.run,
     "hop": hop.run,
+    "scale": scale.run,
 }
 
 

@@ -3,6 +3,9 @@
 
 #include "grid/directory.h"
 
+/* The longest that a node with no news stays silent, unless the pause is longer. */
+enum { HEARTBEAT_MS = 1000 };
+
 /* Numbers `state`, adds how `marks` differ from the last, and files it as this node's own Listing.
  * It is then the announcement for those who had the last one. The first needs an inventory. */
 Listing *announcer_record(Directory *directory, uint64_t own_id, berth_v1_Announcement *state,

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { SETTLING_MS = 1500, TICKS_IN_A_TIMEOUT = 20, LONGEST_TICK_MS = 250, HEARTBEAT_MS = 1000 };
+enum { SETTLING_MS = 1500, TICKS_IN_A_TIMEOUT = 20, LONGEST_TICK_MS = 250 };
 
 upb_StringView grid_member_id(const Grid *grid)
 {
