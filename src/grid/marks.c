@@ -54,13 +54,13 @@ static void absorb(Tracer *tracer, upb_StringView text)
     EVP_MAC_final(mac, tracer->hash, &size, sizeof tracer->hash);
 }
 
-static void add_milestone(Tracer *tracer, bool is_labelled)
+static void add_milestone(Tracer *tracer, bool is_interval, bool labels_end)
 {
     const uint8_t *hash = tracer->hash;
     Milestone milestone = {hash[0] | hash[1] << 8 | hash[2] << 16 | (uint32_t)hash[3] << 24,
-                           (uint32_t)tracer->offset};
+                           (uint32_t)tracer->offset, is_interval};
     berth_buffer_add(&tracer->milestones, &milestone, sizeof milestone);
-    if (is_labelled) {
+    if (is_interval || labels_end) {
         berth_buffer_add(&tracer->label, hash, sizeof milestone.mark);
     }
 }
@@ -74,7 +74,7 @@ static void trace_text(Tracer *tracer, upb_StringView text, bool labels_end)
         tracer->offset += size;
         bool is_interval = tracer->offset == tracer->next_offset;
         tracer->next_offset += is_interval ? tracer->next_offset / 4 : 0;
-        add_milestone(tracer, is_interval || labels_end);
+        add_milestone(tracer, is_interval, labels_end);
     }
     tracer->offset += text.size;
 }
@@ -184,13 +184,17 @@ MarkSet marks_plus(MarkSet set, MarkSet other)
     return both;
 }
 
+/* From the start, so that a node with nothing of this prompt costs one search. */
 uint64_t marks_reach(MarkSet set, const Trail *trail)
 {
-    for (size_t i = trail->count; set.count && i-- > 0;) {
-        if (bsearch(&trail->milestones[i].mark, set.items, set.count, sizeof(uint32_t),
-                    compare_marks)) {
-            return trail->milestones[i].offset;
+    uint64_t reach = 0;
+    for (size_t i = 0; set.count && i < trail->count; i++) {
+        const Milestone *milestone = &trail->milestones[i];
+        if (bsearch(&milestone->mark, set.items, set.count, sizeof(uint32_t), compare_marks)) {
+            reach = milestone->offset;
+        } else if (milestone->is_interval) {
+            break;
         }
     }
-    return 0;
+    return reach;
 }

@@ -7,7 +7,8 @@
 
 typedef struct {
     uint32_t mark;
-    uint32_t offset; /* In the prompt's text. */
+    uint32_t offset;  /* In the prompt's text. */
+    bool is_interval; /* Every label that reaches this far holds it. */
 } Milestone;
 
 typedef struct {
