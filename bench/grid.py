@@ -20,13 +20,17 @@ TARGET = 0.5
 BERTH = "Berth"
 BERTH_EVERYWHERE = "Berth, every node an entry"
 SGLANG = "sglang-router, cache-aware"
+NGINX_HASH = "nginx, hash by conversation"
 NGINX = {
     "nginx, round robin": balancers.ROUND_ROBIN,
     "nginx, least connections": balancers.LEAST_CONNECTIONS,
-    "nginx, hash by conversation": balancers.HASH,
+    NGINX_HASH: balancers.HASH,
 }
 PEERS = (*NGINX, SGLANG)
-SGLANG_FLAGS: Sequence[object] = ("--policy", "cache_aware")
+# The best of the settings tried. A threshold of 8 or less breaks conversations up.
+SGLANG_FLAGS = ("--policy", "cache_aware", "--balance-abs-threshold", "12")
+# The other two ignore caches, and cannot keep up once the grid is busy.
+CONTENDERS = (BERTH, NGINX_HASH, SGLANG)
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,12 @@ class Load:
     routers: Sequence[str] = (BERTH, *PEERS)
 
 
-MAIN = Load("Mixed nodes at 70%", MIXED, 0.7, 80, (BERTH, BERTH_EVERYWHERE, *PEERS))
+MAIN = Load("Mixed nodes at 70%", MIXED, 0.7, 100, (BERTH, BERTH_EVERYWHERE, *PEERS))
 LOADS = (
     MAIN,
-    Load("Mixed nodes at 30%", MIXED, 0.3, 40),
-    Load("Mixed nodes at 85%", MIXED, 0.85, 30),
-    Load("Equal nodes at 70%", (2,) * 8, 0.7, 30),
+    Load("Mixed nodes at 30%", MIXED, 0.3, 50),
+    Load("Mixed nodes at 85%", MIXED, 0.85, 45, CONTENDERS),
+    Load("Equal nodes at 70%", (2,) * 8, 0.7, 45, CONTENDERS),
 )
 
 
@@ -136,9 +140,10 @@ def run(setup: Setup, rounds: int) -> None:
         results = {name: measure(setup.scratch, name, load, work) for name in load.routers}
         rows = [[name, *result.row()] for name, result in results.items()]
         report.table([load.name, *headings, "Turns", "Errors"], rows)
-        best = min(PEERS, key=lambda name: results[name].first_token(0.9))
+        peers = [name for name in results if name in PEERS]
+        best = min(peers, key=lambda name: results[name].first_token(0.9))
         ratio = results[BERTH].first_token(0.9) / results[best].first_token(0.9)
-        speed = results[BERTH].throughput / max(results[name].throughput for name in PEERS)
+        speed = results[BERTH].throughput / max(results[name].throughput for name in peers)
         print(f"\nBerth's p90 is {ratio:.2f} of the best peer's ({best}),", end=" ")
         print(f"at {speed:.2f} times the highest peer throughput.")
         if load is MAIN:

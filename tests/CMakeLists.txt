@@ -38,6 +38,8 @@ add_subdirectory(gate)
 
 berth_unit_test(directory berth_grid)
 berth_unit_test(placement berth_grid)
+berth_unit_test(demand berth_node)
+berth_unit_test(grid_simulation simulation)
 berth_unit_test(wire berth_grid)
 # The program, speaking whichever versions of the grid's protocol a variable names.
 add_executable(berth_of_another_version support/other_protocols.c)

@@ -12,7 +12,7 @@ int main(int argc, char **argv)
     }
     Scenario scenario = {.nodes = strtoul(argv[1], NULL, 10),
                          .seed = strtoul(argv[2], NULL, 10),
-                         .seconds = 180,
+                         .seconds = 90,
                          .conversations_per_speed = 5};
     Findings found = simulate(&scenario);
     printf("%zu %.0f %.1f %.1f %.0f %.0f%%\n", found.turns, found.decision_median_seconds * 1e6,

@@ -4,6 +4,7 @@ import os
 import struct
 import sys
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import shaped_gguf as gguf
@@ -60,4 +61,4 @@ def write_adapter(path, model=SMALL, rank=16, fill=True):
 
 
 if __name__ == "__main__":
-    write_model(sys.argv[1])
+    write_model(Path(sys.argv[1]))

@@ -35,6 +35,11 @@ static const struct {
     {{QUICK ", 'running': 4, 'waiting': 40"}, {USUAL}, "", "b a"},
     {{QUICK ", 'running': 1, 'backlogBytes': 400000"}, {USUAL}, "", "b a"},
     {{USUAL ", 'pressure': 'PRESSURE_HIGH'"}, {USUAL}, "", "b a"},
+    /* It would finish first on the quicker node, but at others' expense. */
+    {{QUICK ", 'running': 2"}, {USUAL}, "", "b a"},
+    {{QUICK ", 'usualRunning': 0.5"}, {USUAL}, "", "a b"},
+    {{QUICK ", 'usualRunning': 0.5, 'cacheDemand': 0.8"}, {USUAL}, "", "b a"},
+    {{QUICK ", 'cacheDemand': 0.8"}, {USUAL}, "", "a b"},
     /* A cached prompt outweighs twice the speed. */
     {{QUICK}, {USUAL, .announcement = ", 'marksAdded': [7]"}, "", "b a"},
     {{QUICK, ", 'placement': {'degraded': 'on the CPU'}"}, {USUAL ", 'waiting': 99"}, "", "b a"},
