@@ -6,17 +6,17 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from statistics import median
 
 from bench import client, nodes, report
-from bench.servers import MODEL_NAME, ROOT, Setup, running
+from bench.servers import MODEL_NAME, ROOT, Setup, running, wait_until
 
-CONTEXT = 32768
-PROMPTS = {"Small": 16, "Large": 16000}
-"""In bytes. A repeated prompt is cached, so the engine's own part stays small."""
+CONTEXT = 8192
+PROMPTS = {"Small": 16, "Large": 8000}
+"""In bytes, each of which is a token. A repeated prompt is cached, so the engine does little."""
 REQUESTS_IN_A_ROUND = 100
 
 
@@ -37,6 +37,11 @@ class Way:
         if response.status != 200:
             raise RuntimeError(content.decode())
         return seconds
+
+    def answers(self) -> bool:
+        with suppress(RuntimeError):
+            return self.time(_body(1)) > 0
+        return False
 
 
 def _way(port: int, node: str = "") -> Way:
@@ -59,7 +64,7 @@ def _child_port(router: int) -> int:
 
 
 def _body(prompt_bytes: int) -> bytes:
-    prompt = ("the sea " * prompt_bytes)[:prompt_bytes]
+    prompt = "a" * prompt_bytes
     fields = {"model": MODEL_NAME, "prompt": prompt, "max_tokens": 1, "temperature": 0}
     return json.dumps(fields).encode()
 
@@ -84,7 +89,7 @@ def run(setup: Setup, rounds: int) -> None:
     ):
         ways = {"peer": _way(peer.port, peer.name), "entry": _way(entry.port, peer.name)}
         ways["router"] = _way(router.port)
-        ways["router"].time(_body(1))
+        wait_until(ways["router"].answers, lambda: "the router did not load the model")
         ways["child"] = _way(_child_port(router.port))
         for name, size in PROMPTS.items():
             for way in ways.values():
