@@ -77,7 +77,7 @@ void machine_submit(Machine *machine, Turn *turn, double now)
     list_add(&machine->turns, turn);
     machine->has_changed = true;
     admit(machine, now);
-    if (!machine->step_end) {
+    if (machine->step_end == 0) {
         begin_step(machine, now);
     }
 }
@@ -105,7 +105,7 @@ static void finish(Machine *machine, Turn *turn, double now)
 
 void machine_run(Machine *machine, double until, void (*on_done)(Turn *turn, double now))
 {
-    while (machine->step_end && machine->step_end <= until) {
+    while (machine->step_end > 0 && machine->step_end <= until) {
         double now = machine->step_end;
         for (size_t i = machine->answering; i-- > 0;) {
             Turn *turn = machine->turns.items[i];

@@ -65,7 +65,7 @@ static bool is_counted(const World *world, double time)
 
 static uint32_t add_message(User *user, uint32_t least, double mean)
 {
-    double tokens = fmin(least + exponential(user->world, mean), MOST_MESSAGE_TOKENS);
+    double tokens = fmin(least + exponential(user->world, mean), (double)MOST_MESSAGE_TOKENS);
     return user->message_tokens[user->messages++] = (uint32_t)tokens;
 }
 
@@ -73,7 +73,7 @@ static uint32_t add_message(User *user, uint32_t least, double mean)
 static berth_v1_Request *make_request(User *user, Turn *turn, upb_Arena *arena)
 {
     if (!user->turns_left) {
-        user->turns_left = 1 + (size_t)(uniform(user->world) * MOST_TURNS);
+        user->turns_left = 1 + (size_t)(uniform(user->world) * (double)MOST_TURNS);
         user->conversation = user->world->random;
         user->messages = 0;
     }
@@ -177,7 +177,7 @@ static bool tick(World *world, double now)
         Machine *machine = &world->machines[i];
         machine_run(machine, now, on_done);
         double silence = now - machine->announced_at;
-        if (silence >= pause && (machine->has_changed || silence * 1000 >= HEARTBEAT_MS)) {
+        if (silence >= pause && (machine->has_changed || silence * 1000 >= (double)HEARTBEAT_MS)) {
             announce(world, machine, now);
         }
         is_busy |= machine->turns.count || machine->has_changed;
@@ -199,7 +199,7 @@ static void populate(World *world)
         machine_open(machine, i + 1, SPEEDS[i % COUNT_OF(SPEEDS)], CACHE_TOKENS);
         announce(world, machine, 0);
         /* Real nodes do not start at one instant, and so do not speak at one either. */
-        machine->announced_at = -uniform(world) * HEARTBEAT_MS / 1000;
+        machine->announced_at = -uniform(world) * (double)HEARTBEAT_MS / 1000;
         world->user_count += (size_t)machine->speed * scenario->conversations_per_speed;
     }
     world->users = berth_alloc(world->user_count, sizeof(User));
@@ -218,6 +218,9 @@ static double take_quantile(berth_buffer *samples, double share)
 {
     double *values = (double *)samples->data;
     size_t count = samples->size / sizeof *values;
+    if (!values) {
+        return NAN;
+    }
     qsort(values, count, sizeof *values, ascending);
     double value = values[(size_t)(share * (double)count)];
     berth_buffer_free(samples);

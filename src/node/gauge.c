@@ -10,7 +10,7 @@ static const double RECENT_SECONDS = 10;
 static const double GOOD_FOR_SECONDS = 1800;
 static const double GUESSED_CROWDING = 0.2;
 /* Fewer tokens take the time of a step, whatever their number. */
-enum { LEAST_PREFILL_TOKENS = 32 };
+static const double LEAST_PREFILL_TOKENS = 32;
 
 static void add(Ratio *ratio, double amount, double per, double keep)
 {
@@ -86,7 +86,7 @@ void gauge_stop(Gauge *gauge, Stopwatch *watch, const berth_v1_Usage *usage, uin
     if (computed >= LEAST_PREFILL_TOKENS) {
         add(&gauge->prefill, computed, watch->prefill_seconds, KEEP_BY_STREAM);
     }
-    if (prompt && prompt_bytes) {
+    if (prompt > 0 && prompt_bytes) {
         add(&gauge->density, prompt, (double)prompt_bytes, KEEP_BY_STREAM);
     }
     add(&gauge->answers, berth_v1_Usage_completion_tokens(usage), 1, KEEP_BY_STREAM);

@@ -60,7 +60,7 @@ static Pace pace_of(const NodeView *view)
         .crowding = SPEED(crowding, USUAL_CROWDING),
         .load_seconds = SPEED(load_seconds, LEAST_LOAD_SECONDS + (size / LOAD_BYTES_PER_SECOND)),
         .answer_tokens = SPEED(answer_tokens, 0),
-        .is_estimate = !SPEED(token_seconds, 0),
+        .is_estimate = SPEED(token_seconds, 0) == 0,
     };
 }
 
@@ -106,10 +106,10 @@ static Outlook outlook_of(const NodeView *views, size_t count)
         }
     }
     /* A queue that holds n on average is busy for n / (1 + n) of the time. */
-    double busy = nodes ? running / (nodes + running) : 0;
+    double busy = nodes > 0 ? running / (nodes + running) : 0;
     return (Outlook){
-        .answer_tokens = measured ? answer_tokens / measured : USUAL_ANSWER_TOKENS,
-        .eviction_seconds = nodes ? EVICTION_WEIGHT * busy * nodes / bytes_per_second : 0,
+        .answer_tokens = measured > 0 ? answer_tokens / measured : USUAL_ANSWER_TOKENS,
+        .eviction_seconds = nodes > 0 ? EVICTION_WEIGHT * busy * nodes / bytes_per_second : 0,
     };
 }
 

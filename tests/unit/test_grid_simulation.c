@@ -45,7 +45,7 @@ static void a_larger_grid_announces_less_often(void **state)
 {
     enum { NODES = 300 };
     Findings found = run(NODES, 1, 1, 9);
-    assert_true(found.announcements_per_second >= 0.9 * 1000 / HEARTBEAT_MS);
+    assert_true(found.announcements_per_second >= 0.9 * 1000 / (double)HEARTBEAT_MS);
     assert_true(found.announcements_per_second * (double)announcer_pause_ms(NODES - 1) <= 1000);
 }
 
