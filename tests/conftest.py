@@ -1,6 +1,7 @@
 import pytest
-from grid import Grid
 from harness import Cli
+
+from grid import Grid
 
 
 @pytest.fixture

@@ -6,9 +6,12 @@ target_include_directories(llamacpp SYSTEM INTERFACE
   ${upstream}/include ${upstream}/src ${upstream}/common ${upstream}/vendor
   ${upstream}/ggml/include ${upstream}/ggml/src)
 
+# Sampling uses the threads that ggml has.
+find_package(OpenMP REQUIRED)
+target_link_libraries(llamacpp INTERFACE OpenMP::OpenMP_C)
+
 set(runtimes \"cpu\")
 if(BERTH_STATIC_ENGINES)
-  find_package(OpenMP REQUIRED)
   foreach(name llama-common llama-common-base cpp-httplib llama ggml ggml-cpu ggml-base)
     target_link_libraries(llamacpp INTERFACE ${built}/lib/lib${name}.a)
   endforeach()

@@ -239,7 +239,7 @@ static void improve_from_shelf(Cache *cache, Slot *slot, upb_StringView scope, c
         backend_begin(true); /* llama.cpp logs a full pool as an error. */
         if (shelf_restore(&cache->shelf, parcel, cache->pool.context, slot->id)) {
             content_copy(&slot->content, &parcel->content, length_of(&parcel->content));
-            if (length == length_of(&parcel->content) && !has_recurrent_state(cache)) {
+            if (length == length_of(&parcel->content) && cache_can_rewind(cache)) {
                 shelf_drop(&cache->shelf, parcel);
             }
             keep_start(cache, slot, length);
@@ -292,6 +292,45 @@ Slot *cache_claim(Cache *cache, const berth_v1_Request *request, const Tokens *t
     berth_buffer_add(&slot->content.label, label.data, label.size);
     cache->has_changed = true;
     return slot;
+}
+
+bool cache_can_rewind(const Cache *cache)
+{
+    return !has_recurrent_state(cache) && !llama_model_n_swa(cache->pool.setup->model);
+}
+
+static size_t count_shared(const Content *content, upb_StringView scope, const Tokens *tokens)
+{
+    return content_is_in(content, scope) ? tokens_shared(&content->tokens, tokens) : 0;
+}
+
+size_t cache_find_fork(const Cache *cache, upb_StringView scope, const Tokens *tokens)
+{
+    size_t fork = 0;
+    if (cache_can_rewind(cache)) {
+        return 0;
+    }
+    for (size_t i = 0; i < cache->slot_count; i++) {
+        fork = MAX(fork, count_shared(&cache->slots[i].content, scope, tokens));
+    }
+    for (const Parcel *parcel = cache->shelf.newest; parcel; parcel = parcel->next) {
+        fork = MAX(fork, count_shared(&parcel->content, scope, tokens));
+    }
+    return fork;
+}
+
+void cache_save(Cache *cache, Slot *slot)
+{
+    copy_to_shelf(cache, slot);
+}
+
+void cache_drop_excess(Cache *cache, Slot *slot)
+{
+    if (has_recurrent_state(cache)) {
+        cache_wipe(cache, slot);
+    } else {
+        llama_memory_seq_rm(memory_of(cache), slot->id, (llama_pos)length_of(&slot->content), -1);
+    }
 }
 
 void cache_release(Cache *cache, Slot *slot)

@@ -47,6 +47,16 @@ void cache_release(Cache *cache, Slot *slot);
 /* For a slot whose cells may not match its record. */
 void cache_wipe(Cache *cache, Slot *slot);
 
+/* Takes back what was decoded beyond the slot's record. */
+void cache_drop_excess(Cache *cache, Slot *slot);
+
+/* False for a model with a sliding window or a recurrent state. Such a model can go on only from
+ * the end of what a slot holds, or from a point at which it was saved. */
+bool cache_can_rewind(const Cache *cache);
+/* For such a model: the longest start of `tokens` that is anywhere, usable or not. */
+size_t cache_find_fork(const Cache *cache, upb_StringView scope, const Tokens *tokens);
+void cache_save(Cache *cache, Slot *slot);
+
 /* Shelves an idle slot, or else grows the pool. False if neither is possible. */
 bool cache_make_room(Cache *cache);
 

@@ -25,6 +25,7 @@ static berth_v1_FinishReason accept(Choice *choice, const struct llama_vocab *vo
 {
     Stream *stream = choice->stream;
     tokens_add(&choice->tokens, &token, 1);
+    guesser_observe(&choice->guesser, &choice->tokens);
     sampler_accept(&choice->sampler, token);
     berth_v1_Usage_set_completion_tokens(stream->usage,
                                          berth_v1_Usage_completion_tokens(stream->usage) + 1);
@@ -69,7 +70,7 @@ static void add_logprobs(berth_v1_Delta *delta, const struct llama_vocab *vocab,
     }
 }
 
-void choice_advance(Choice *choice, const struct llama_vocab *vocab, Lexicon *lexicon,
+void choice_advance(Choice *choice, const struct llama_vocab *vocab, const Lexicon *lexicon,
                     float *logits)
 {
     /* Before the last token, so that there is still one to end on if no larger load fits. */

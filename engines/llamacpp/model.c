@@ -220,6 +220,11 @@ void model_trim(berth_engine_model *model)
     ring(model, &model->decode_desk, NULL);
 }
 
+void model_limit_threads(berth_engine_model *model, uint32_t threads)
+{
+    model->scheduler.most_threads = threads;
+}
+
 Stream *stream_open(berth_engine_model *model, berth_bytes request, berth_sink *sink,
                     berth_reply *reply)
 {

@@ -7,6 +7,7 @@ berth_engine_model *model_load(berth_bytes spec, berth_reply *reply);
 void model_unload(berth_engine_model *model);
 void model_report(berth_engine_model *model, berth_reply *reply);
 void model_trim(berth_engine_model *model);
+void model_limit_threads(berth_engine_model *model, uint32_t threads);
 
 berth_engine_stream *stream_open(berth_engine_model *model, berth_bytes request, berth_sink *sink,
                                  berth_reply *reply);

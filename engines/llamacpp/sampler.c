@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Up to here, one pass that keeps the best few beats building and sorting every candidate. */
-enum { FEW_CANDIDATES = 256 };
+enum { FEW_CANDIDATES = 256, BLOCK = 32 };
 
 static float from_file(const struct llama_model *model, enum llama_model_meta_key key, float usual)
 {
@@ -24,7 +24,6 @@ void lexicon_open(Lexicon *lexicon, const struct llama_model *model)
         .min_p = from_file(model, LLAMA_MODEL_META_KEY_SAMPLING_MIN_P, 0),
         .top_k = (uint32_t)fmaxf(from_file(model, LLAMA_MODEL_META_KEY_SAMPLING_TOP_K, 40), 0),
     };
-    lexicon->candidates = berth_alloc(lexicon->size, sizeof *lexicon->candidates);
     for (llama_token token = 0; (size_t)token < lexicon->size; token++) {
         if (llama_vocab_is_eog(vocab, token)) {
             tokens_add(&lexicon->endings, &token, 1);
@@ -39,7 +38,6 @@ void lexicon_close(Lexicon *lexicon)
 {
     berth_buffer_free(&lexicon->endings);
     berth_buffer_free(&lexicon->suppressed);
-    free(lexicon->candidates);
 }
 
 /* SplitMix64's finaliser. */
@@ -125,12 +123,24 @@ static void adjust(const Sampler *sampler, const Lexicon *lexicon, float *logits
     }
 }
 
+/* With no branch, so that the compiler makes vector code of it. */
+static bool block_exceeds(const float *logits, float bar)
+{
+    int above = 0;
+    for (size_t i = 0; i < BLOCK; i++) {
+        above |= logits[i] > bar;
+    }
+    return above;
+}
+
 size_t logits_top(const float *logits, size_t size, size_t most, llama_token_data *out)
 {
     size_t count = 0;
     float bar = -INFINITY;
     for (size_t token = 0; token < size && most; token++) {
-        if (__builtin_expect(logits[token] > bar, 0)) {
+        if (token % BLOCK == 0 && token + BLOCK <= size && !block_exceeds(logits + token, bar)) {
+            token += BLOCK - 1;
+        } else if (logits[token] > bar) {
             size_t at = count < most ? count++ : most - 1;
             for (; at > 0 && out[at - 1].logit < logits[token]; at--) {
                 out[at] = out[at - 1];
@@ -172,11 +182,15 @@ static llama_token draw(const llama_token_data_array *candidates, uint64_t seed)
     return winner;
 }
 
-llama_token sampler_pick(const Sampler *sampler, Lexicon *lexicon, float *logits, size_t position)
+llama_token sampler_pick(const Sampler *sampler, const Lexicon *lexicon, float *logits,
+                         size_t position)
 {
     adjust(sampler, lexicon, logits);
-    llama_token_data_array candidates = {.data = lexicon->candidates, .selected = -1};
-    if (sampler->top_k && sampler->top_k <= FEW_CANDIDATES) {
+    llama_token_data few[FEW_CANDIDATES];
+    bool takes_few = sampler->top_k && sampler->top_k <= FEW_CANDIDATES;
+    llama_token_data_array candidates = {
+        .data = takes_few ? few : berth_realloc(NULL, lexicon->size, sizeof *few), .selected = -1};
+    if (takes_few) {
         candidates.size = logits_top(logits, lexicon->size, sampler->top_k, candidates.data);
         candidates.sorted = true;
     } else {
@@ -190,5 +204,9 @@ llama_token sampler_pick(const Sampler *sampler, Lexicon *lexicon, float *logits
     if (candidates.size > 1) {
         llama_sampler_apply(sampler->chain, &candidates);
     }
-    return draw(&candidates, scramble(sampler->stream + position));
+    llama_token token = draw(&candidates, scramble(sampler->stream + position));
+    if (!takes_few) {
+        free(candidates.data);
+    }
+    return token;
 }

@@ -4,7 +4,7 @@
 
 #include "tokens.h"
 
-/* What all of one model's samplers share. It belongs to the decode thread once streams run. */
+/* What all of one model's samplers share. */
 typedef struct {
     size_t size; /* Of the vocabulary. */
     Tokens endings;
@@ -13,7 +13,6 @@ typedef struct {
     float top_p;
     float min_p;
     uint32_t top_k;
-    llama_token_data *candidates; /* Scratch, `size` long. */
 } Lexicon;
 
 void lexicon_open(Lexicon *lexicon, const struct llama_model *model);
@@ -35,7 +34,8 @@ void sampler_open(Sampler *sampler, const Lexicon *lexicon, const berth_v1_Sampl
 void sampler_close(Sampler *sampler);
 
 /* Changes the logits. LLAMA_TOKEN_NULL if none of them is a number. */
-llama_token sampler_pick(const Sampler *sampler, Lexicon *lexicon, float *logits, size_t position);
+llama_token sampler_pick(const Sampler *sampler, const Lexicon *lexicon, float *logits,
+                         size_t position);
 void sampler_accept(Sampler *sampler, llama_token token);
 
 /* Writes the `most` highest logits to `out`, highest first, in one pass. Returns how many. */

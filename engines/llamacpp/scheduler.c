@@ -1,35 +1,15 @@
 #include "scheduler.h"
 
-#include "backend.h"
+#include "batch.h"
 
 #include <sys/param.h>
 
 enum {
-    /* Prompt tokens in a batch that running streams wait for. */
-    CPU_CHUNK = 64,
-    GPU_CHUNK = 256,
     /* A prefix that another choice is about to compute is worth waiting for from this length. */
     WORTH_SHARING = 16,
     /* Cells left for each running choice to write into, when another is let in. */
     ELBOW_ROOM = 64,
 };
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `choice` is a name to declare. */
-#define EACH_CHOICE(scheduler, choice)                                                             \
-    for (Stream *stream_ = (scheduler)->streams; stream_; stream_ = stream_->next)                 \
-        for (Choice *choice = stream_->choices; choice < stream_->choices + stream_->choice_count; \
-             choice++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-static upb_StringView scope_of(const Choice *choice)
-{
-    return berth_v1_Request_cache_scope(choice->stream->request);
-}
-
-static size_t count_pending(const Choice *choice)
-{
-    return tokens_count(&choice->tokens) - tokens_count(&choice->slot->content.tokens);
-}
 
 static bool wants_to_run(const Choice *choice)
 {
@@ -68,7 +48,7 @@ static bool should_wait_to_share(const Scheduler *scheduler, const Choice *choic
 {
     EACH_CHOICE(scheduler, other)
     {
-        if (other->slot && upb_StringView_IsEqual(scope_of(other), scope_of(choice))) {
+        if (other->slot && upb_StringView_IsEqual(choice_scope(other), choice_scope(choice))) {
             size_t shared = tokens_shared(&other->tokens, &choice->tokens);
             if (shared >=
                 MAX(match.length, tokens_count(&other->slot->content.tokens)) + WORTH_SHARING) {
@@ -98,15 +78,17 @@ static bool admit(Scheduler *scheduler, Choice *choice)
         (scheduler->crowded || scheduler->cache.owned >= scheduler->cache.pool.setup->parallel)) {
         return false;
     }
-    Match match = cache_match(&scheduler->cache, scope_of(choice), &choice->tokens);
+    Match match = cache_match(&scheduler->cache, choice_scope(choice), &choice->tokens);
     if (should_wait_to_share(scheduler, choice, match)) {
         return true;
     }
     if (!has_room(scheduler, choice, match)) {
         return false;
     }
+    choice->fork = cache_find_fork(&scheduler->cache, choice_scope(choice), &choice->tokens);
     choice->slot = cache_claim(&scheduler->cache, choice->stream->request, &choice->tokens);
     size_t cached = tokens_count(&choice->slot->content.tokens);
+    choice->saved = cached;
     if (choice->counts_cached) {
         berth_v1_Usage *usage = choice->stream->usage;
         choice->counts_cached = false;
@@ -114,28 +96,6 @@ static bool admit(Scheduler *scheduler, Choice *choice)
                                                     (uint32_t)MIN(cached, choice->prompt_size));
     }
     return true;
-}
-
-static void add_to_batch(struct llama_batch *batch, Choice *choice, size_t count)
-{
-    size_t first = tokens_count(&choice->slot->content.tokens);
-    for (size_t position = first; position < first + count; position++) {
-        int32_t at = choice->output = batch->n_tokens++;
-        batch->token[at] = tokens_data(&choice->tokens)[position];
-        batch->pos[at] = (llama_pos)position;
-        batch->n_seq_id[at] = 1;
-        batch->seq_id[at][0] = choice->slot->id;
-        batch->logits[at] = (int8_t)(position + 1 == tokens_count(&choice->tokens));
-    }
-    choice->batched = count;
-}
-
-/* Kernels round differently for one token than for many. A prompt that comes again has only its
- * last token decoded, so an answer that is meant to be repeatable does that the first time too. */
-static size_t count_prefill(const Choice *choice)
-{
-    size_t pending = count_pending(choice);
-    return pending > 1 && choice->stream->is_repeatable ? pending - 1 : pending;
 }
 
 static size_t count_slots(const Stream *stream)
@@ -167,7 +127,7 @@ static void admit_waiting(Scheduler *scheduler)
     size_t backlog = 0;
     EACH_CHOICE(scheduler, choice)
     {
-        backlog += choice->slot ? count_pending(choice) - 1 : 0;
+        backlog += choice->slot ? choice_pending(choice) - 1 : 0;
     }
     for (int further = 0; further < 2; further++) {
         EACH_CHOICE(scheduler, choice)
@@ -186,66 +146,13 @@ static void admit_waiting(Scheduler *scheduler)
             if (!admit(scheduler, choice)) {
                 return;
             }
-            backlog += choice->slot ? count_pending(choice) - 1 : 0;
+            backlog += choice->slot ? choice_pending(choice) - 1 : 0;
         }
     }
 }
 
-static void fill_batch(Scheduler *scheduler)
+static void give_way(Scheduler *scheduler)
 {
-    struct llama_batch *batch = &scheduler->batch;
-    batch->n_tokens = 0;
-    EACH_CHOICE(scheduler, choice)
-    {
-        choice->batched = 0;
-        if (choice->slot && count_pending(choice) == 1) {
-            add_to_batch(batch, choice, 1);
-        }
-    }
-    size_t chunk = scheduler->cache.pool.setup->device_count ? GPU_CHUNK : CPU_CHUNK;
-    size_t budget = llama_n_batch(scheduler->cache.pool.context) - batch->n_tokens;
-    budget = batch->n_tokens ? MIN(budget, chunk) : budget;
-    EACH_CHOICE(scheduler, choice)
-    {
-        if (budget && choice->slot && !choice->batched) {
-            add_to_batch(batch, choice, MIN(budget, count_prefill(choice)));
-            budget -= choice->batched;
-        }
-    }
-}
-
-static void commit_batch(Scheduler *scheduler)
-{
-    EACH_CHOICE(scheduler, choice)
-    {
-        if (!choice->batched) {
-            continue;
-        }
-        Tokens *cached = &choice->slot->content.tokens;
-        tokens_add(cached, tokens_data(&choice->tokens) + tokens_count(cached), choice->batched);
-        if (!count_pending(choice) && !choice->stream->failure) {
-            choice_advance(choice, scheduler->vocab, &scheduler->lexicon,
-                           llama_get_logits_ith(scheduler->cache.pool.context, choice->output));
-        }
-    }
-}
-
-static void fail_batch(Scheduler *scheduler, const berth_error *why)
-{
-    EACH_CHOICE(scheduler, choice)
-    {
-        if (choice->batched) {
-            cache_wipe(&scheduler->cache, choice->slot);
-            stream_fail(choice->stream, why);
-        }
-    }
-}
-
-static void make_room(Scheduler *scheduler)
-{
-    if (cache_make_room(&scheduler->cache)) {
-        return;
-    }
     Choice *youngest = NULL;
     EACH_CHOICE(scheduler, choice)
     {
@@ -260,27 +167,22 @@ static void make_room(Scheduler *scheduler)
     BERTH_FAIL(&error, OVERLOADED,
                "there is not enough free memory for the cache to grow beyond %u tokens",
                scheduler->cache.pool.size);
-    fail_batch(scheduler, &error);
+    batch_fail(scheduler, &error);
 }
 
 bool scheduler_step(Scheduler *scheduler)
 {
     sweep(scheduler);
     admit_waiting(scheduler);
-    fill_batch(scheduler);
+    bool has_guesses = batch_fill(scheduler, !scheduler->is_tight);
     if (!scheduler->batch.n_tokens) {
         return false;
     }
-    backend_begin(false);
-    int32_t status = llama_decode(scheduler->cache.pool.context, scheduler->batch);
-    if (status == 0) {
-        commit_batch(scheduler);
-    } else if (status == 1) {
-        make_room(scheduler); /* Nothing was decoded, and the next step builds the batch anew. */
-    } else {
-        berth_error error;
-        BERTH_FAIL(&error, ENGINE_FAILED, "llama.cpp failed to decode: %s", backend_cause());
-        fail_batch(scheduler, &error);
+    /* With no room nothing was decoded, and the next step builds the batch anew. */
+    bool is_full = batch_run(scheduler) == BATCH_HAS_NO_ROOM && !cache_make_room(&scheduler->cache);
+    scheduler->is_tight = is_full && has_guesses;
+    if (is_full && !has_guesses) {
+        give_way(scheduler);
     }
     return true;
 }
@@ -299,7 +201,11 @@ bool scheduler_open(Scheduler *scheduler, const Setup *setup, berth_error *error
     scheduler->vocab = llama_model_get_vocab(setup->model);
     scheduler->batch = llama_batch_init(BATCH_TOKENS, 0, 1);
     lexicon_open(&scheduler->lexicon, setup->model);
-    return cache_open(&scheduler->cache, setup, error);
+    if (!cache_open(&scheduler->cache, setup, error)) {
+        return false;
+    }
+    scheduler->cost = step_cost_of(&scheduler->cache.pool);
+    return true;
 }
 
 void scheduler_close(Scheduler *scheduler)

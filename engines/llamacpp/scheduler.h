@@ -1,5 +1,5 @@
-/* Continuous batching. Each step decodes one batch: a token for every running choice, then as much
- * prompt as they can bear to wait for. It belongs to the decode thread.
+/* Continuous batching. This decides who has a slot, and batch.c what each step decodes. It belongs
+ * to the decode thread.
  *
  * `max_tokens` reserves nothing. If the cache runs full, the youngest choice gives up its slot and
  * goes on later, so the oldest always finishes. A choice whose reader is behind gives up
@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cache.h"
+#include "step_cost.h"
 #include "stream.h"
 
 typedef struct {
@@ -16,6 +17,9 @@ typedef struct {
     struct llama_batch batch;
     Stream *streams; /* Oldest first. */
     bool crowded;    /* The cache ran full: nobody gets a slot until somebody leaves one. */
+    bool is_tight;   /* The last batch's guesses found no room. */
+    StepCost cost;
+    _Atomic uint32_t most_threads; /* From any thread. 0: all that it was loaded with. */
 } Scheduler;
 
 /* Close it even if this fails. */

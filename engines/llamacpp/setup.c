@@ -2,6 +2,7 @@
 
 #include "backend.h"
 #include "gguf_file.h"
+#include "guesser.h"
 
 #include <sys/param.h>
 
@@ -62,8 +63,13 @@ static struct llama_model_params model_parameters(Setup *setup, const Spec *spec
 static void choose_context(Setup *setup, const berth_v1_LoadOptions *options)
 {
     const struct llama_model *model = setup->model;
-    bool is_stateful = llama_model_n_swa(model) > 0 || llama_model_is_recurrent(model) ||
-                       llama_model_is_hybrid(model);
+    bool is_recurrent = llama_model_is_recurrent(model) || llama_model_is_hybrid(model);
+    bool is_stateful = llama_model_n_swa(model) > 0 || is_recurrent;
+    /* A recurrent state cannot take a wrong guess back. */
+    setup->speculates = berth_v1_LoadOptions_speculate(options) && !is_recurrent;
+    setup->is_wholly_on_gpu = setup->device_count &&
+                              !berth_v1_LoadOptions_has_gpu_layers(options) &&
+                              !berth_v1_LoadOptions_experts_in_ram(options);
     uint32_t usual = is_stateful           ? STATEFUL_STREAMS
                      : setup->device_count ? GPU_STREAMS
                                            : CPU_STREAMS;
@@ -80,7 +86,7 @@ static void choose_context(Setup *setup, const berth_v1_LoadOptions *options)
     context->n_batch = context->n_ubatch = BATCH_TOKENS;
     /* Sequences beyond the running streams hold finished conversations. */
     context->n_seq_max = is_stateful ? setup->parallel : MAX(setup->parallel, usual);
-    context->n_outputs_max = context->n_seq_max;
+    context->n_outputs_max = MAX(context->n_seq_max, setup->speculates ? MOST_GUESSES + 1 : 0);
     context->type_k = context->type_v = berth_text_is(type, "q8_0")   ? GGML_TYPE_Q8_0
                                         : berth_text_is(type, "q4_0") ? GGML_TYPE_Q4_0
                                                                       : GGML_TYPE_F16;

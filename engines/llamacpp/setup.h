@@ -19,6 +19,8 @@ typedef struct {
     struct llama_model *model;
     struct llama_context_params context; /* For the whole cache. */
     uint32_t parallel;
+    bool speculates;
+    bool is_wholly_on_gpu;
     struct llama_adapter_lora **adapters; /* The model frees them. */
     float *adapter_scales;
     size_t adapter_count;

@@ -4,6 +4,7 @@
  * current holder touches it; `cancelled` aside. */
 #pragma once
 
+#include "guesser.h"
 #include "prompter.h"
 #include "sampler.h"
 #include "text_filter.h"
@@ -23,6 +24,7 @@ typedef struct {
     bool may_outgrow; /* The limit is the context's, and the node can raise it. */
     Sampler sampler;
     TextFilter filter;
+    Guesser guesser;
     bool finished;
     bool counts_cached; /* It is the first for its prompt, and has not yet had a slot. */
 
@@ -30,6 +32,11 @@ typedef struct {
     Slot *slot;
     size_t batched; /* Tokens in the batch that is being decoded. */
     int32_t output; /* Where in that batch its last token is. */
+    size_t guessed; /* Rows after that one. */
+    /* For a model that cannot rewind, positions in the prompt. */
+    size_t fork;       /* Where it parts from what was cached. */
+    size_t checkpoint; /* Where it is to be saved next. */
+    size_t saved;
 } Choice;
 
 struct berth_engine_stream {
@@ -53,7 +60,7 @@ void stream_prepare(Stream *stream, const Prompter *prompter, const Lexicon *lex
                     uint32_t context);
 
 /* Picks the choice's next token from its logits, and emits it. */
-void choice_advance(Choice *choice, const struct llama_vocab *vocab, Lexicon *lexicon,
+void choice_advance(Choice *choice, const struct llama_vocab *vocab, const Lexicon *lexicon,
                     float *logits);
 
 /* Takes a token that is already known, as if it had just been picked, and emits nothing. */

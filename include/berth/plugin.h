@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 #define BERTH_ABI_MAJOR 1
-#define BERTH_ABI_MINOR 0
+#define BERTH_ABI_MINOR 1
 
 typedef enum berth_log_level {
     BERTH_LOG_DEBUG,
@@ -124,6 +124,10 @@ typedef struct berth_engine {
 
     /* [prompt, optional] Memory is short: give back, soon, what no open stream needs. */
     void (*trim)(berth_engine_model *model);
+
+    /* [prompt, optional, since 1.1] Other models are busy on the CPU too: use at most so many
+     * threads from now on. 0 lifts the limit. */
+    void (*limit_threads)(berth_engine_model *model, uint32_t threads);
 } berth_engine;
 
 /* The entry: `BERTH_PLUGIN(descriptor)`, once, at file scope. It must do nothing but return.

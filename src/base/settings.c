@@ -12,6 +12,7 @@
 
 static const char DEFAULTS[] = "listen: 127.0.0.1:7711\n"
                                "device: auto\n"
+                               "speculate: true\n"
                                "max_loaded: 4\n"
                                "idle_seconds: 15m\n"
                                "max_body_bytes: 64MiB\n"
@@ -205,6 +206,7 @@ berth_v1_ModelSettings *settings_for_model(const berth_v1_Settings *settings, co
     INHERIT(context)
     INHERIT(device)
     INHERIT(threads)
+    INHERIT(speculate)
     /* Whoever preloads a model wants it there for the first request, however late that comes. */
     if (!berth_v1_ModelSettings_preload(model)) {
         INHERIT(idle_seconds)

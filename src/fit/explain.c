@@ -178,3 +178,9 @@ void verdict_to_error(const berth_v1_Verdict *verdict, berth_error *error)
                     text.data);
     berth_buffer_free(&text);
 }
+
+bool placement_uses_cpu(const berth_v1_Placement *placement)
+{
+    return berth_text_is(berth_v1_Placement_device(placement), "cpu") ||
+           berth_v1_Placement_degraded(placement).size;
+}

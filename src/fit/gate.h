@@ -42,6 +42,9 @@ typedef struct {
 
 FitResult fit_decide(const FitInput *input, upb_Arena *arena);
 
+/* Wholly or in part. */
+bool placement_uses_cpu(const berth_v1_Placement *placement);
+
 bool verdict_passes(const berth_v1_Verdict *verdict);
 /* A block as one error, with every reason and suggestion. */
 void verdict_to_error(const berth_v1_Verdict *verdict, berth_error *error);

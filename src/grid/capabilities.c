@@ -1,5 +1,7 @@
 #include "grid/capabilities.h"
 
+#include "fit/gate.h"
+
 #include <sys/param.h>
 
 static const uint64_t LEAST_OFFERED = 2ULL << 30;
@@ -97,12 +99,6 @@ void capabilities_derive(const CapabilityInput *input, berth_v1_Announcement *ou
             }
         }
     }
-}
-
-bool placement_uses_cpu(const berth_v1_Placement *placement)
-{
-    return berth_text_is(berth_v1_Placement_device(placement), "cpu") ||
-           berth_v1_Placement_degraded(placement).size;
 }
 
 const char *capabilities_withhold(const CapabilityInput *input, const berth_v1_Placement *placement,

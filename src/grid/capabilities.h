@@ -20,6 +20,4 @@ void capabilities_derive(const CapabilityInput *input, berth_v1_Announcement *ou
 const char *capabilities_withhold(const CapabilityInput *input, const berth_v1_Placement *placement,
                                   bool shares_cpu);
 
-bool placement_uses_cpu(const berth_v1_Placement *placement);
-
 int32_t latency_class_of(bool is_on_this_machine, double round_trip_seconds);

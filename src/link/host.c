@@ -111,6 +111,16 @@ static void tidy(void *owner)
     }
 }
 
+static void limit_threads(const Host *host, const HostedModel *model, berth_bytes argument)
+{
+    upb_Arena *arena = upb_Arena_New();
+    const berth_v1_LoadOptions *options = BERTH_DECODE(LoadOptions, argument, arena);
+    if (options && host->engine->limit_threads) {
+        host->engine->limit_threads(model->handle, berth_v1_LoadOptions_threads(options));
+    }
+    upb_Arena_Free(arena);
+}
+
 static void receive_for_model(Host *host, const Frame *frame)
 {
     HostedModel *model = id_map_find(&host->models, frame->model);
@@ -124,6 +134,9 @@ static void receive_for_model(Host *host, const Frame *frame)
         if (host->engine->trim) {
             host->engine->trim(model->handle);
         }
+        answer(host, frame->id, &(KeptReply){0});
+    } else if (frame->type == FRAME(LIMIT_THREADS)) {
+        limit_threads(host, model, frame->payload);
         answer(host, frame->id, &(KeptReply){0});
     } else if (!host->engine->report) {
         refuse(host, frame->id, berth_v1_ERROR_CODE_UNSUPPORTED, "gives no reports");
@@ -147,6 +160,7 @@ void host_receive(Host *host, const Frame *frame)
         break;
     case FRAME(REPORT):
     case FRAME(TRIM):
+    case FRAME(LIMIT_THREADS):
     case FRAME(UNLOAD):
         receive_for_model(host, frame);
         break;

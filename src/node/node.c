@@ -130,6 +130,7 @@ static void step(void *owner)
         resident_inquire(resident);
         resident_settle(resident);
     }
+    node_share_cores(node);
     node_note_change(node);
     remove_gone(node);
     if (node->stopping) {

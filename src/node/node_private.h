@@ -34,6 +34,7 @@ typedef struct {
     uint32_t context;
     uint32_t parallel;
     bool may_have_grown;
+    uint32_t most_threads; /* As the engine was last told. */
     Gauge *gauge;
     double load_start;
     berth_buffer labels; /* Of the prompts that the engine has cached, end to end. */
@@ -122,6 +123,8 @@ uint64_t fair_turn(const Resident *resident, upb_StringView scope);
 Ticket *fair_pick(Resident *resident);
 /* Who gives up a place in a full queue for a request of this scope; or NULL. */
 Ticket *fair_victim(const Resident *resident, upb_StringView scope);
+
+void node_share_cores(Node *node);
 
 double node_seconds(void);
 Gauge *node_gauge(Node *node, upb_StringView model);

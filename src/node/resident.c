@@ -263,6 +263,7 @@ static void let_go(Resident *resident)
     log_info("unloaded %.*s: %s", BERTH_TEXT_ARGS(resident_name(resident)), resident->reason_to_go);
     runner_release(resident->runner);
     resident->runner = NULL;
+    resident->most_threads = 0;
     berth_buffer_free(&resident->labels);
     enter(resident, STATE(UNLOADING), "model/unloaded");
 }

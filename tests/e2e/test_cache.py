@@ -45,7 +45,8 @@ def daemon(shared_berth):
         path = shared_berth.models / f"{name}.gguf"
         gguf.write(path, gguf.metadata(name, shape, "F16"), gguf.tensors(shape, "F16"), fill=True)
         (shared_berth.models / f"tight-{name}.gguf").hardlink_to(path)
-        settings += f"  tight-{name}: {{context: 512}}\n"
+        (shared_berth.models / f"stepwise-{name}.gguf").hardlink_to(path)
+        settings += f"  tight-{name}: {{context: 512}}\n  stepwise-{name}: {{speculate: false}}\n"
     shared_berth.configure(settings)
     return shared_berth.serve("--threads", "1")
 
@@ -118,6 +119,73 @@ def test_requests_that_come_together_compute_their_common_start_once(daemon):
         results = list(pool.map(lambda prompt: probe(daemon, "plain", prompt, 4), prompts))
     assert [values for values, _ in results] == [same(values) for values in expected]
     assert sum(cached >= 1500 for _, cached in results) == len(prompts) - 1
+
+
+@pytest.mark.parametrize("model", SHAPES)
+def test_prompts_in_one_request_compute_their_common_start_once(daemon, model):
+    prompts = [tokens(1, 700) + tokens(seed, 30) for seed in range(10, 13)]
+    expected = [afresh(daemon, model, prompt, 4) for prompt in prompts]
+    afresh(daemon, model, tokens(2, 2))
+    answer = daemon.openai.completions.create(
+        model=model, prompt=prompts, max_tokens=4, logprobs=0, logit_bias={FORCED: 100}
+    )
+    assert [choice.logprobs.token_logprobs for choice in answer.choices] == list(
+        map(same, expected)
+    )
+    assert answer.usage.prompt_tokens_details.cached_tokens == 2 * 700
+
+
+@pytest.mark.parametrize("model", ["window", "recurrent"])
+def test_a_model_that_cannot_rewind_is_saved_where_prompts_part(daemon, model):
+    system = tokens(1, 500)
+    first, second, third = (system + tokens(seed, 200) for seed in (2, 3, 4))
+    respelled = first[:-3] + tokens(5, 50)
+    expected = [afresh(daemon, model, prompt, 8) for prompt in (respelled, third)]
+    afresh(daemon, model, first, 600)
+    values, cached = probe(daemon, model, respelled, 8)
+    assert values == same(expected[0]) and cached >= 700 - 8
+    probe(daemon, model, second)
+    assert probe(daemon, model, third, 8) == (same(expected[1]), 500)
+
+
+def stutter(daemon, model, seed, **fields):
+    """An answer that repeats one token but for a few others, so that some guesses are wrong."""
+    bias = [{"token": FORCED, "bias": 100}, {"token": FORCED + 1, "bias": 97}]
+    sampling = {"seed": seed, "temperature": 1, "topP": 1, "logitBias": bias}
+    generate = {"prompts": [{"tokens": tokens(seed, 50)}], "maxTokens": 400, "topLogprobs": 0}
+    events = daemon.events({"model": model, "generate": generate | {"sampling": sampling} | fields})
+    deltas = [event["delta"] for event in events if "delta" in event]
+    guessed = events[-1]["done"]["usage"].get("guessedTokens", 0)
+    return [d["token"] for d in deltas], [d["logprob"]["logprob"] for d in deltas], guessed
+
+
+@pytest.mark.parametrize("model", ["plain", "window", "tight-plain"])
+def test_guessing_changes_neither_tokens_nor_probabilities(daemon, model):
+    expected = [
+        stutter(daemon, "stepwise-" + model.removeprefix("tight-"), seed) for seed in range(3)
+    ]
+    assert all(len(set(picks)) == 2 and not guessed for picks, _, guessed in expected)
+    for callers in (1, 3):
+        with ThreadPoolExecutor(callers) as pool:
+            results = list(pool.map(lambda seed: stutter(daemon, model, seed), range(3)))
+        assert [(r[0], r[1]) for r in results] == [(e[0], same(e[1])) for e in expected]
+        assert sum(guessed for _, _, guessed in results) > 100
+
+
+def test_a_recurrent_model_is_never_guessed_for(daemon):
+    assert stutter(daemon, "recurrent", 1)[2] == 0
+
+
+@pytest.mark.parametrize("model", SHAPES)
+def test_a_prefill_that_was_broken_off_leaves_nothing_wrong(daemon, model):
+    prompt = tokens(1, 6000)
+    expected = afresh(daemon, model, prompt, 4)
+    afresh(daemon, model, tokens(2, 2))
+    body = {"model": model, "prompt": prompt, "max_tokens": 999, "ignore_eos": True}
+    for timeout in ("20ms", "50ms"):
+        reply = daemon.http.post("/v1/completions", json=body, headers={"Berth-Timeout": timeout})
+        assert reply.status_code == 504
+    assert probe(daemon, model, prompt, 4)[0] == same(expected)
 
 
 @pytest.mark.parametrize("model", SHAPES)

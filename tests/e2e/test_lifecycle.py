@@ -1,5 +1,6 @@
 """Loading, evicting and giving way, and the artifacts that tell of it."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -259,3 +260,19 @@ def test_events_need_a_cadence_and_follow_it(berth):
         assert int(next(events)["hardware"]["memory"]["totalBytes"]) > 0
     with subscribe(daemon, cadence="periodic", interval_ms=10) as events:
         assert [next(events) for _ in range(3)] == [{}] * 3
+
+
+def test_busy_models_divide_the_cores_and_get_them_back(berth):
+    for name in "ab":
+        berth.add_puppet(name, token_ms=600_000)
+    cores = berth.json("hardware")["cpu"]["cores"]
+    daemon = berth.serve()
+
+    def limits():
+        return [int(count) for count in re.findall(r"at most (\d+) threads", daemon.log)]
+
+    with daemon.stream("a"):
+        with daemon.stream("b"):
+            wait_until(lambda: len(limits()) == 2)
+            assert sum(limits()) == max(cores, 2)
+        wait_until(lambda: limits()[2:] == [0])

@@ -258,6 +258,11 @@ static void close_stream(berth_engine_stream *stream)
     free(stream);
 }
 
+static void limit_threads(Script *script, uint32_t threads)
+{
+    fprintf(stderr, "puppet: at most %u threads\n", threads);
+}
+
 static const berth_engine ENGINE = {
     .abi_major = ABI_MAJOR,
     .size = sizeof ENGINE,
@@ -278,6 +283,7 @@ static const berth_engine ENGINE = {
     .resume = resume,
     .cancel = cancel,
     .close = close_stream,
+    .limit_threads = limit_threads,
 };
 
 BERTH_PLUGIN(ENGINE)

@@ -2,8 +2,9 @@
 
 import os
 
-from grid import Grid, Machine
 from stand_in_tailscale import Tailscale
+
+from grid import Grid, Machine
 
 
 class LanMachine(Machine):
