@@ -43,9 +43,13 @@ static size_t add_guesses(Scheduler *scheduler, Choice *choice, size_t streams, 
 {
     size_t count = tokens_count(&choice->tokens);
     llama_token guesses[MOST_GUESSES];
-    choice->guessed = guesser_guess(&choice->guesser, &choice->tokens,
-                                    step_costs(scheduler->cost, streams, count),
-                                    MIN(most, choice->limit - count - 1), guesses);
+    Costs costs = step_costs(scheduler->cost, streams, count);
+    most = MIN(most, choice->limit - count - 1);
+    choice->guessed = guesser_guess(&choice->guesser, &choice->tokens, costs, most, guesses);
+    if (!choice->guessed && streams == 1) {
+        choice->guessed = drafter_guess(&scheduler->drafter, choice_scope(choice), &choice->tokens,
+                                        costs, most, guesses);
+    }
     for (size_t i = 0; i < choice->guessed; i++) {
         add_row(&scheduler->batch, choice, guesses[i], count + i);
     }
@@ -91,10 +95,22 @@ static size_t count_prefill(const Choice *choice)
                choice->checkpoint - tokens_count(&choice->slot->content.tokens));
 }
 
+static void apply_thread_limit(const Scheduler *scheduler)
+{
+    int32_t threads = scheduler->cache.pool.setup->context.n_threads;
+    int32_t limit = (int32_t)scheduler->most_threads;
+    threads = limit ? MIN(threads, limit) : threads;
+    llama_set_n_threads(scheduler->cache.pool.context, threads, threads);
+    if (scheduler->drafter.context) {
+        llama_set_n_threads(scheduler->drafter.context, threads, threads);
+    }
+}
+
 bool batch_fill(Scheduler *scheduler, bool may_guess)
 {
     struct llama_batch *batch = &scheduler->batch;
     const Setup *setup = scheduler->cache.pool.setup;
+    apply_thread_limit(scheduler);
     size_t running = 0;
     EACH_CHOICE(scheduler, choice)
     {
@@ -213,10 +229,6 @@ static bool is_for_nobody(void *owner)
 BatchOutcome batch_run(Scheduler *scheduler)
 {
     struct llama_context *context = scheduler->cache.pool.context;
-    int32_t threads = scheduler->cache.pool.setup->context.n_threads;
-    int32_t share = (int32_t)scheduler->most_threads;
-    llama_set_n_threads(context, share ? MIN(threads, share) : threads,
-                        share ? MIN(threads, share) : threads);
     llama_set_abort_callback(context, is_for_nobody, scheduler);
     backend_begin(true); /* llama.cpp logs an abort as an error. */
     int32_t status = llama_decode(context, scheduler->batch);

@@ -72,6 +72,9 @@ static bool measure_elastic(const Setup *setup, berth_v1_DeviceMemory *cpu, bert
     if (first) {
         uint64_t bytes = 0;
         shim_visit_buffers(first, add_cache, &bytes);
+        if (setup->draft) {
+            shim_visit_buffers(setup->draft_context, add_cache, &bytes);
+        }
         berth_v1_DeviceMemory_set_elastic_bytes(cpu,
                                                 berth_v1_DeviceMemory_cache_bytes(cpu) - bytes);
         llama_free(first);

@@ -92,6 +92,11 @@ bool plan_measure(const Setup *setup, const Spec *spec, const struct llama_conte
                                      : berth_v1_MemoryPlan_add_devices(plan, spec->arena);
     berth_v1_DeviceMemory_set_device(tally.host, berth_text("cpu"));
     shim_visit_buffers(context, count_buffer, &tally);
+    if (setup->draft) {
+        Tally draft = tally;
+        draft.setup = setup->draft;
+        shim_visit_buffers(setup->draft_context, count_buffer, &draft);
+    }
     berth_v1_MemoryPlan_set_parallel(plan, setup->parallel);
     if (!count_side_files(spec, &tally, error)) {
         return false;

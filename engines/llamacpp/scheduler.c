@@ -204,12 +204,14 @@ bool scheduler_open(Scheduler *scheduler, const Setup *setup, berth_error *error
     if (!cache_open(&scheduler->cache, setup, error)) {
         return false;
     }
+    drafter_open(&scheduler->drafter, setup);
     scheduler->cost = step_cost_of(&scheduler->cache.pool);
     return true;
 }
 
 void scheduler_close(Scheduler *scheduler)
 {
+    drafter_close(&scheduler->drafter);
     cache_close(&scheduler->cache);
     lexicon_close(&scheduler->lexicon);
     llama_batch_free(scheduler->batch);

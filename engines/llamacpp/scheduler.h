@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cache.h"
+#include "drafter.h"
 #include "step_cost.h"
 #include "stream.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     bool crowded;    /* The cache ran full: nobody gets a slot until somebody leaves one. */
     bool is_tight;   /* The last batch's guesses found no room. */
     StepCost cost;
+    Drafter drafter;
     _Atomic uint32_t most_threads; /* From any thread. 0: all that it was loaded with. */
 } Scheduler;
 

@@ -4,11 +4,15 @@
 #include "gguf_file.h"
 #include "guesser.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* Streams at once, unless the owner says. A sliding window or a recurrent state costs memory for
  * each stream whether or not it is in use; plain attention costs none. */
 enum { GPU_STREAMS = 32, CPU_STREAMS = 16, STATEFUL_STREAMS = 4 };
+/* A longer stream goes on without the draft model. */
+enum { DRAFT_TOKENS = 8192 };
 
 static bool find_devices(Setup *setup, const Spec *spec, bool dry_run, berth_error *error)
 {
@@ -120,6 +124,42 @@ static bool load_adapters(Setup *setup, const Spec *spec, berth_error *error)
     return true;
 }
 
+static bool check_draft(const Setup *setup, Setup *draft, berth_error *error)
+{
+    const struct llama_vocab *ours = llama_model_get_vocab(setup->model);
+    const struct llama_vocab *theirs = llama_model_get_vocab(draft->model);
+    /* Sizes of one family pad their vocabulary differently. */
+    int32_t count = MIN(llama_vocab_n_tokens(ours), llama_vocab_n_tokens(theirs));
+    int32_t differing = abs(llama_vocab_n_tokens(ours) - llama_vocab_n_tokens(theirs));
+    for (llama_token token = 0; token < count; token++) {
+        differing +=
+            strcmp(llama_vocab_get_text(ours, token), llama_vocab_get_text(theirs, token)) != 0;
+    }
+    draft->shared_vocabulary = count;
+    if (!setup->speculates || llama_model_is_recurrent(draft->model) ||
+        llama_model_is_hybrid(draft->model)) {
+        return BERTH_FAIL(error, INVALID_SETTING,
+                          "it needs 'speculate', and two models with no recurrent state");
+    }
+    return differing <= count / 100 ||
+           BERTH_FAIL(error, INVALID_SETTING,
+                      "its vocabulary differs from the model's in %d tokens", differing);
+}
+
+static bool open_draft(Setup *setup, const Spec *spec, bool dry_run, berth_error *error)
+{
+    Spec own;
+    setup->draft = BERTH_NEW(Setup);
+    if (!spec_of_draft(spec, &own, error) || !setup_open(setup->draft, &own, dry_run, error) ||
+        !check_draft(setup, setup->draft, error)) {
+        return berth_error_wrap(error, "the draft model");
+    }
+    setup->draft->context.swa_full = true; /* It goes back as far as the next prompt needs. */
+    setup->draft_context =
+        setup_new_context(setup->draft, MIN(setup->context.n_ctx, DRAFT_TOKENS), error);
+    return setup->draft_context != NULL;
+}
+
 bool setup_open(Setup *setup, const Spec *spec, bool dry_run, berth_error *error)
 {
     *setup = (Setup){.runtime = berth_v1_RUNTIME_CPU};
@@ -138,11 +178,17 @@ bool setup_open(Setup *setup, const Spec *spec, bool dry_run, berth_error *error
                           file_name_of(spec->shards[0]));
     }
     choose_context(setup, spec->options);
-    return load_adapters(setup, spec, error);
+    return load_adapters(setup, spec, error) && (!berth_v1_LoadOptions_has_draft(spec->options) ||
+                                                 open_draft(setup, spec, dry_run, error));
 }
 
 void setup_close(Setup *setup)
 {
+    if (setup->draft) {
+        llama_free(setup->draft_context);
+        setup_close(setup->draft);
+        free(setup->draft);
+    }
     llama_model_free(setup->model);
 }
 

@@ -15,7 +15,7 @@ enum {
 };
 
 /* It must not move, and must outlive the model. */
-typedef struct {
+typedef struct Setup {
     struct llama_model *model;
     struct llama_context_params context; /* For the whole cache. */
     uint32_t parallel;
@@ -24,6 +24,10 @@ typedef struct {
     struct llama_adapter_lora **adapters; /* The model frees them. */
     float *adapter_scales;
     size_t adapter_count;
+
+    struct Setup *draft; /* NULL if there is none. It lies on the same devices. */
+    struct llama_context *draft_context;
+    size_t shared_vocabulary; /* Of a draft: the tokens that both models have. */
 
     size_t device_count;
     ggml_backend_dev_t devices[MOST_DEVICES + 1];

@@ -15,4 +15,6 @@ typedef struct {
 
 /* Call spec_free() afterwards, whatever the result. */
 bool spec_read(Spec *spec, berth_bytes bytes, berth_error *error);
+/* The draft model, on the same devices. It lives in the arena of `spec`, and is not freed. */
+bool spec_of_draft(const Spec *spec, Spec *draft, berth_error *error);
 void spec_free(Spec *spec);

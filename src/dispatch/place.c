@@ -4,6 +4,20 @@
 #include "model/settings.h"
 #include "route/engine_route.h"
 
+/* A name that means nothing becomes the draft's problem, which the gate then reports. */
+static const berth_v1_Model *find_draft(Core *core, const berth_v1_ModelSettings *settings,
+                                        upb_Arena *arena)
+{
+    upb_StringView name = berth_v1_ModelSettings_draft(settings);
+    berth_error error;
+    berth_v1_Model *draft = name.size ? catalog_find(core->catalog, name, arena, &error) : NULL;
+    if (name.size && !draft) {
+        draft = berth_v1_Model_new(arena);
+        berth_v1_Model_set_problem(draft, berth_error_to_message(&error, arena));
+    }
+    return draft;
+}
+
 static berth_v1_RouteDecision *decide(Core *core, const berth_v1_Model *model,
                                       const berth_v1_Request *request, FitQuestion *question,
                                       upb_Arena *arena)
@@ -18,6 +32,7 @@ static berth_v1_RouteDecision *decide(Core *core, const berth_v1_Model *model,
         .settings = model_settings(core->settings, berth_v1_Model_name(model), arena),
         .preferred_runtime = routing ? berth_v1_Routing_preferred_runtime(routing) : 0,
     };
+    question->draft = find_draft(core, question->settings, arena);
     return decision;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     const berth_v1_Model *model;
     const berth_v1_Reply *inspection; /* `info` or `error`. */
     const berth_v1_ModelSettings *settings;
+    const berth_v1_Model *draft; /* May be NULL. */
     int32_t preferred_runtime;
     bool described;         /* The profile's GPUs come from described_hardware(). */
     uint32_t least_context; /* For a request that is known to need this much. */

@@ -17,6 +17,9 @@ static berth_v1_LoadOptions *options_for(const Gate *gate, const Layout *layout)
     berth_v1_LoadOptions_set_threads(options, threads || !cpu ? threads : berth_v1_Cpu_cores(cpu));
     berth_v1_LoadOptions_set_chat_template(options, berth_v1_ModelSettings_template(settings));
     berth_v1_LoadOptions_set_speculate(options, berth_v1_ModelSettings_speculate(settings));
+    if (gate->input->draft) {
+        berth_v1_LoadOptions_set_draft(options, (berth_v1_Model *)gate->input->draft);
+    }
     size_t count = 0;
     const upb_StringView *adapters = berth_v1_ModelSettings_adapters(settings, &count);
     for (size_t i = 0; i < count; i++) {

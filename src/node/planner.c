@@ -36,6 +36,7 @@ void planner_ask(Planner *planner, const FitQuestion *question, FitHandler handl
         .engine = question->engine->info,
         .model = BERTH_CLONE(Model, question->model, arena),
         .settings = BERTH_CLONE(ModelSettings, question->settings, arena),
+        .draft = question->draft ? BERTH_CLONE(Model, question->draft, arena) : NULL,
         .preferred_runtime = question->preferred_runtime,
         .least_context = question->least_context,
         .wants_largest = question->wants_largest,

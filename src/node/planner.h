@@ -10,6 +10,7 @@ typedef struct {
     Engine *engine;
     const berth_v1_Model *model;
     const berth_v1_ModelSettings *settings;
+    const berth_v1_Model *draft; /* The model that the settings name, or NULL. */
     int32_t preferred_runtime;
     uint32_t least_context;
     bool wants_largest; /* Such a question is for a listing, and lets the others go first. */

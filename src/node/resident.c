@@ -66,6 +66,8 @@ Resident *resident_find_or_add(Node *node, const FitQuestion *question)
         resident->question.model = BERTH_CLONE(Model, question->model, resident->arena);
         resident->question.settings =
             BERTH_CLONE(ModelSettings, question->settings, resident->arena);
+        resident->question.draft =
+            question->draft ? BERTH_CLONE(Model, question->draft, resident->arena) : NULL;
         resident->key = make_key(question, resident->arena);
         resident->gauge = node_gauge(node, resident_name(resident));
         question->engine->users++;

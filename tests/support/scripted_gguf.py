@@ -10,7 +10,7 @@ EOS = 2
 FIRST_BYTE = 3
 
 
-def write(path, chains, template="{{ messages[-1].content }}", context=512):
+def write(path, chains, template="{{ messages[-1].content }}", context=512, layers=1):
     """After the letter that is a chain's key, the model says its pieces, and then stops.
 
     A piece is bytes, and may occur only once. U+2581 in a piece comes out as a space.
@@ -40,7 +40,7 @@ def write(path, chains, template="{{ messages[-1].content }}", context=512):
         weights["token_embd.weight"][token * WIDTH + position] = 1.0
         weights["output.weight"][follows.get(token, EOS) * WIDTH + position] = 10.0
 
-    shape = gguf.Model("llama", 1, WIDTH, WIDTH, 2, 2, WIDTH // 2, size, context, 1e4)
+    shape = gguf.Model("llama", layers, WIDTH, WIDTH, 2, 2, WIDTH // 2, size, context, 1e4)
     table = [gguf.Tensor(t.name, t.dims, gguf.F32) for t in gguf.tensors(shape, "F16")]
     table = [t for t in table if t.name != "rope_freqs.weight"]
     keys = gguf.metadata("scripted", shape, "F16") | keys
