@@ -28,7 +28,7 @@ void cache_close(Cache *cache)
         content_free(&cache->slots[i].content);
     }
     free(cache->slots);
-    shelf_clear(&cache->shelf);
+    shelf_close(&cache->shelf);
     pool_close(&cache->pool);
 }
 
@@ -236,6 +236,7 @@ static void improve_from_shelf(Cache *cache, Slot *slot, upb_StringView scope, c
             return;
         }
         cache_wipe(cache, slot);
+        pool_expect(&cache->pool, MAX(length_of(&parcel->content), tokens_count(tokens)));
         backend_begin(true); /* llama.cpp logs a full pool as an error. */
         if (shelf_restore(&cache->shelf, parcel, cache->pool.context, slot->id)) {
             content_copy(&slot->content, &parcel->content, length_of(&parcel->content));
@@ -343,8 +344,29 @@ void cache_release(Cache *cache, Slot *slot)
 
 bool cache_use_idle_time(Cache *cache)
 {
-    return cache->idle_cells > HARMLESS_CELLS &&
-           shelf_prepare(&cache->shelf, cache->idle_cells * cache->pool.bytes_per_cell);
+    cache->has_changed |= shelf_inherit(&cache->shelf);
+    return (cache->idle_cells > HARMLESS_CELLS &&
+            shelf_prepare(&cache->shelf, cache->idle_cells * cache->pool.bytes_per_cell)) ||
+           shelf_archive_some(&cache->shelf);
+}
+
+void cache_save(Cache *cache)
+{
+    shelf_begin_leaving(&cache->shelf);
+    while (shelf_may_linger(&cache->shelf)) {
+        Slot *newest = NULL;
+        for (Slot *slot = cache->slots; slot < cache->slots + cache->slot_count; slot++) {
+            if (!slot->owned && length_of(&slot->content) &&
+                (!newest || slot->last_used > newest->last_used)) {
+                newest = slot;
+            }
+        }
+        if (newest) {
+            shelve(cache, newest);
+        } else if (!shelf_archive_some(&cache->shelf)) {
+            return;
+        }
+    }
 }
 
 void cache_trim(Cache *cache)
@@ -400,5 +422,5 @@ uint64_t cache_idle_tokens(const Cache *cache)
 
 uint64_t cache_elastic_bytes(const Cache *cache)
 {
-    return pool_grown_bytes(&cache->pool) + cache->shelf.bytes + cache->shelf.spare_bytes;
+    return pool_grown_bytes(&cache->pool) + shelf_memory(&cache->shelf);
 }

@@ -63,6 +63,10 @@ bool cache_make_room(Cache *cache);
 /* A small step of work that makes the next request start sooner. False if there is none left. */
 bool cache_use_idle_time(Cache *cache);
 
+/* Before the unload: leaves the next load the latest conversations, as many as a short time allows.
+ */
+void cache_save(Cache *cache);
+
 /* Drops all that no stream owns and, if that is everything, shrinks the pool. */
 void cache_trim(Cache *cache);
 

@@ -159,6 +159,8 @@ static bool load(berth_engine_model *model, berth_v1_LoadedModel *loaded, berth_
         !scheduler_open(&model->scheduler, setup, error)) {
         return false;
     }
+    shelf_open(&model->scheduler.cache.shelf, setup,
+               berth_v1_LoadOptions_saved_cache(spec->options));
     uint32_t context = berth_v1_LoadOptions_context(spec->options);
     model->context = context ? context : MIN(setup->context.n_ctx, model->prompter.trained_context);
     berth_v1_LoadedModel_set_context(loaded, model->context);
@@ -182,6 +184,8 @@ berth_engine_model *model_load(berth_bytes spec, berth_reply *reply)
     }
     berth_reply_with(reply, result, arena);
     uv_mutex_init(&model->lock);
+    publish_labels(model);
+    model->elastic_bytes = cache_elastic_bytes(&model->scheduler.cache);
     open_desk(model, &model->prompt_desk, prepare_prompts);
     open_desk(model, &model->decode_desk, decode);
     return model;
@@ -193,6 +197,7 @@ void model_unload(berth_engine_model *model)
     close_desk(model, &model->prompt_desk);
     close_desk(model, &model->decode_desk);
     uv_mutex_destroy(&model->lock);
+    cache_save(&model->scheduler.cache);
     model_free(model);
 }
 

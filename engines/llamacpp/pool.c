@@ -94,6 +94,26 @@ Growth pool_grow(Pool *pool)
     return POOL_GREW_EMPTY;
 }
 
+void pool_expect(Pool *pool, size_t cells)
+{
+    if (cells < pool->size) {
+        return;
+    }
+    for (uint32_t sequence = 0; sequence < pool->setup->context.n_seq_max; sequence++) {
+        if (llama_memory_seq_pos_max(llama_get_memory(pool->context), (llama_seq_id)sequence) >=
+            0) {
+            return;
+        }
+    }
+    /* Every cell is a new page that the first token waits for, so this is no doubling. */
+    uint32_t size =
+        (uint32_t)MIN(roundup(cells + BATCH_TOKENS, CACHE_STEP), pool->setup->context.n_ctx);
+    if (size > pool->size &&
+        pool_spare_memory(pool) >= pool->bytes_per_cell * (size - pool->size)) {
+        start_afresh(pool, size);
+    }
+}
+
 void pool_shrink(Pool *pool)
 {
     if (pool->size > pool->first_size) {

@@ -26,6 +26,9 @@ typedef enum {
 } Growth;
 Growth pool_grow(Pool *pool);
 
+/* If it is empty, it grows to hold so many cells in one go, and with nothing to move. */
+void pool_expect(Pool *pool, size_t cells);
+
 /* Back to its first size. It must be empty. */
 void pool_shrink(Pool *pool);
 

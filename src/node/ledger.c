@@ -93,6 +93,7 @@ static void enter(Ledger *ledger, const Reading *reading)
     Holdings holdings = ledger->count_holdings(ledger->owner);
     if (reading->changes == ledger->changes && !holdings.in_flux) {
         Amounts seen = amounts_minus(holdings.reserved, &holdings.unseen);
+        seen.bytes[SYSTEM_POOL] += holdings.yielding;
         Amounts total = amounts_total(ledger->hardware);
         ledger->capacity = amounts_plus(amounts_free(ledger->hardware), &seen);
         for (size_t pool = 0; pool < POOLS; pool++) {

@@ -11,7 +11,8 @@
 typedef struct {
     Amounts reserved;
     Amounts unseen;
-    bool in_flux; /* A load or an unload is under way. */
+    uint64_t yielding; /* System memory that any load may have: the caches of unloaded models. */
+    bool in_flux;      /* A load or an unload is under way. */
 } Holdings;
 
 typedef struct {

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { SAVE_PATIENCE_MS = 5000 };
+
 typedef struct {
     List residents; /* Those that are still to go. */
     void (*on_done)(void *owner);
@@ -13,7 +15,7 @@ typedef struct {
 static Holdings count_holdings(void *owner)
 {
     const Node *node = owner;
-    Holdings holdings = {0};
+    Holdings holdings = {.yielding = lockers_idle_bytes(&node->lockers)};
     for (size_t i = 0; i < node->residents.count; i++) {
         const Resident *resident = node->residents.items[i];
         if (tenant_holds_memory(&resident->tenant)) {
@@ -114,6 +116,27 @@ static void remove_gone(Node *node)
     }
 }
 
+/* Stopping kills the workers, so first the idle models whose caches go to disk are unloaded. */
+static void wind_down(Node *node)
+{
+    bool is_saving = false;
+    for (size_t i = 0; i < node->residents.count; i++) {
+        Resident *resident = node->residents.items[i];
+        if (locker_is_on_disk(resident->locker) && !resident->tenant.work) {
+            if (resident->tenant.state == STATE(READY)) {
+                resident_retire(resident, "Berth is stopping");
+                resident_unload(resident);
+            }
+            is_saving |= resident->tenant.state == STATE(UNLOADING);
+        }
+    }
+    if (is_saving && uv_now(node->loop) < node->saves_until) {
+        deferred_ask_in(node->step, node->saves_until - uv_now(node->loop));
+    } else {
+        runners_stop(&node->runners);
+    }
+}
+
 static void step(void *owner)
 {
     Node *node = owner;
@@ -134,7 +157,7 @@ static void step(void *owner)
     node_note_change(node);
     remove_gone(node);
     if (node->stopping) {
-        runners_stop(&node->runners);
+        wind_down(node);
     } else {
         act(node, decide(node));
     }
@@ -145,6 +168,12 @@ static bool on_reading(void *owner, const berth_v1_Publication *artifact)
     Node *node = owner;
     for (size_t i = 0; i < node->residents.count; i++) {
         resident_attend(node->residents.items[i]);
+    }
+    lockers_tidy(&node->lockers);
+    /* No model is unloaded for this reading, since the caches may have been enough. */
+    if (node->ledger.pressure[SYSTEM_POOL] >= berth_v1_PRESSURE_ELEVATED &&
+        lockers_yield(&node->lockers, 0)) {
+        ledger_note_change(&node->ledger);
     }
     runners_kill_hung(&node->runners, node->hang_seconds);
     deferred_ask(node->step);
@@ -177,6 +206,8 @@ void node_configure(Node *node, const berth_v1_Settings *settings)
     node->max_loaded = berth_v1_Settings_max_loaded(settings);
     node->max_waiting = berth_v1_Settings_max_waiting(settings);
     node->hang_seconds = berth_v1_Settings_hang_seconds(settings);
+    lockers_configure(&node->lockers, settings,
+                      amounts_total(node->ledger.hardware).bytes[SYSTEM_POOL]);
     upb_Arena *arena = upb_Arena_New();
     for (size_t i = 0; i < node->residents.count; i++) {
         Resident *resident = node->residents.items[i];
@@ -189,6 +220,7 @@ void node_configure(Node *node, const berth_v1_Settings *settings)
 void node_stop(Node *node)
 {
     node->stopping = true;
+    node->saves_until = uv_now(node->loop) + SAVE_PATIENCE_MS;
     ledger_stop(&node->ledger);
     deferred_ask(node->step);
 }
@@ -205,6 +237,7 @@ void node_close(Node *node)
     deferred_close(node->step);
     planner_free(&node->planner);
     runners_free(&node->runners);
+    lockers_free(&node->lockers);
     ledger_free(&node->ledger);
     node_free_gauges(node);
     list_free(&node->residents);

@@ -8,6 +8,7 @@
 #include "node/gauge.h"
 #include "node/ledger.h"
 #include "node/lifecycle.h"
+#include "node/lockers.h"
 #include "node/node.h"
 #include "node/transcript.h"
 
@@ -29,6 +30,7 @@ typedef struct {
     Footprint footprint;
 
     Runner *runner;
+    Locker *locker;
     uint64_t handle;
     size_t calls; /* On the link, with this resident as their owner. */
     uint32_t context;
@@ -78,6 +80,7 @@ struct Node {
     Ledger ledger;
     Runners runners;
     Planner planner;
+    Lockers lockers;
     List residents;
     List unload_orders;
     List gauges; /* They outlast a load. */
@@ -88,6 +91,7 @@ struct Node {
     size_t max_waiting;
     double hang_seconds;
     bool stopping;
+    uint64_t saves_until; /* While it stops. */
 };
 
 /* A resident that new requests for this model may join, with at least that context; or NULL. */

@@ -217,12 +217,22 @@ static void on_loaded(void *owner, const berth_v1_Reply *reply)
     resident->gauge->reusable_tokens = loaded ? berth_v1_LoadedModel_reusable_tokens(loaded) : 0;
     resident->preloading = false;
     resident->replans = 0;
+    resident->owes_report = resident->locker != NULL; /* Of what it found there. */
     enter(resident, STATE(READY), "model/loaded");
     upb_StringView degraded = berth_v1_Placement_degraded(resident->placement);
     log_info("loaded %.*s on %.*s, with a context of %u%s%.*s",
              BERTH_TEXT_ARGS(resident_name(resident)),
              BERTH_TEXT_ARGS(berth_v1_Placement_device(resident->placement)), resident->context,
              degraded.size ? "; degraded: " : "", BERTH_TEXT_ARGS(degraded));
+}
+
+/* The system memory that no model will have reserved once this one is loaded. */
+static uint64_t memory_left_by(const Resident *resident)
+{
+    const Ledger *ledger = &resident->node->ledger;
+    Amounts taken =
+        amounts_plus(ledger->count_holdings(ledger->owner).reserved, &resident->tenant.reserved);
+    return amounts_minus(ledger->capacity, &taken).bytes[SYSTEM_POOL];
 }
 
 void resident_load(Resident *resident)
@@ -236,7 +246,10 @@ void resident_load(Resident *resident)
     berth_v1_ModelSpec *spec = berth_v1_ModelSpec_new(resident->arena);
     berth_v1_ModelSpec_set_model(spec, (berth_v1_Model *)model);
     berth_v1_ModelSpec_set_options(
-        spec, berth_v1_Verdict_mutable_options(resident->verdict, resident->arena));
+        spec,
+        BERTH_CLONE(LoadOptions, berth_v1_Verdict_options(resident->verdict), resident->arena));
+    resident->locker = lockers_take(&resident->node->lockers, resident->question.engine, spec,
+                                    memory_left_by(resident), resident->arena);
     resident_call(resident, FRAME(LOAD), BERTH_ENCODE(ModelSpec, spec, resident->arena), on_loaded);
     enter(resident, STATE(LOADING), "model/loading");
     ledger_note_load(&resident->node->ledger, &resident->tenant.reserved);
@@ -266,6 +279,8 @@ static void let_go(Resident *resident)
     runner_release(resident->runner);
     resident->runner = NULL;
     resident->most_threads = 0;
+    lockers_release(&resident->node->lockers, resident->locker);
+    resident->locker = NULL;
     berth_buffer_free(&resident->labels);
     enter(resident, STATE(UNLOADING), "model/unloaded");
 }

@@ -40,7 +40,7 @@ SHAPES = {
 
 @pytest.fixture(scope="module")
 def daemon(shared_berth):
-    settings = "models:\n"
+    settings = "saved_cache_bytes: 0\nmodels:\n"
     for name, shape in SHAPES.items():
         path = shared_berth.models / f"{name}.gguf"
         gguf.write(path, gguf.metadata(name, shape, "F16"), gguf.tensors(shape, "F16"), fill=True)
