@@ -200,11 +200,12 @@ void shelf_open(Shelf *shelf, const Setup *setup, const berth_v1_SavedCache *whe
 
 void shelf_close(Shelf *shelf)
 {
-    while (shelf->newest) {
-        if (shelf->newest->state) {
-            shelf_drop(shelf, shelf->newest);
+    for (Parcel *parcel = shelf->newest, *next; parcel; parcel = next) {
+        next = parcel->next;
+        if (parcel->state) {
+            shelf_drop(shelf, parcel);
         } else {
-            forget(shelf, shelf->newest);
+            forget(shelf, parcel);
         }
     }
     drop_spare(shelf);

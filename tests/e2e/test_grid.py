@@ -218,6 +218,24 @@ def test_a_conversation_goes_where_it_is_cached_and_only_for_its_own_key(grid):
     wait_until(lambda: route(entry, MODEL, messages)["b"]["prediction"]["cachedShare"] == 0)
 
 
+def test_the_grid_learns_of_the_prompts_that_a_load_finds_saved(grid):
+    entry, holder = grid.of("entry", "holder")
+    write_model(holder.models / "m.gguf")
+    for machine in grid.machines:
+        machine.start("--threads", "1")
+    grid.await_meeting()
+    messages = user("word " * 200)
+    assert entry.daemon.chat("m", messages=messages, max_tokens=1).status_code == 200
+
+    def share():
+        return route(entry, "m", messages)["holder"]["prediction"]["cachedShare"]
+
+    holder("stop", "m")
+    wait_until(lambda: share() == 0)
+    entry.daemon.chat("m", "Another matter", max_tokens=1)
+    wait_until(lambda: share() > 0.5)
+
+
 def test_each_turn_follows_its_conversation(grid):
     entry, *holders = grid.of("entry", "a", "b")
     for machine in holders:
