@@ -3,12 +3,10 @@
 import subprocess
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 
-import psutil
-
 from bench import report
+from bench.processes import cpu_seconds, family
 from bench.servers import BUILD, Server, Setup, running
 
 SERVERS = ("Berth", "llama-server router", "Ollama")
@@ -16,28 +14,19 @@ IDLE_SECONDS = 20
 MIB = 1 << 20
 
 
-def _family(server: Server) -> list[psutil.Process]:
-    parent = psutil.Process(server.pid)
-    return [parent, *parent.children(recursive=True)]
-
-
 def _resident_mib(server: Server) -> float:
-    return float(sum(process.memory_info().rss for process in _family(server)) / MIB)
-
-
-def _cpu_seconds(server: Server) -> float:
-    """From the scheduler's own count, since clock ticks are too coarse for an idle process."""
-    tasks = [task for p in _family(server) for task in Path(f"/proc/{p.pid}/task").iterdir()]
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    return float(sum(process.memory_info().rss for process in family(server.pid)) / MIB)
 
 
 def _idle(setup: Setup) -> tuple[list[float], list[float]]:
     with ExitStack() as stack:
         servers = [stack.enter_context(running(name, setup)) for name in SERVERS]
         time.sleep(3)
-        before = [_cpu_seconds(server) for server in servers]
+        before = [cpu_seconds(family(server.pid)) for server in servers]
         time.sleep(IDLE_SECONDS)
-        used = [_cpu_seconds(server) - start for server, start in zip(servers, before, strict=True)]
+        used = [
+            cpu_seconds(family(s.pid)) - start for s, start in zip(servers, before, strict=True)
+        ]
         return [_resident_mib(s) for s in servers], [
             100 * seconds / IDLE_SECONDS for seconds in used
         ]

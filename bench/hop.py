@@ -2,17 +2,15 @@
 
 import json
 import random
-import subprocess
-import sys
 import time
 from collections import defaultdict
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from http.client import HTTPConnection
 from statistics import median
 
 from bench import client, nodes, report
-from bench.servers import MODEL_NAME, ROOT, Setup, running, wait_until
+from bench.servers import MODEL_NAME, Setup, running, wait_until
 
 CONTEXT = 8192
 PROMPTS = {"Small": 16, "Large": 8000}
@@ -49,14 +47,6 @@ def _way(port: int, node: str = "") -> Way:
     return Way(HTTPConnection("127.0.0.1", port, timeout=600), headers)
 
 
-def _with_small_model(setup: Setup) -> Setup:
-    small = replace(setup, scratch=setup.scratch / "hop")
-    small.models.mkdir(parents=True)
-    writer = ROOT / "tests" / "support" / "small_gguf.py"
-    subprocess.run([sys.executable, writer, small.model], check=True)
-    return small
-
-
 def _child_port(router: int) -> int:
     (model,) = client.get(router, "/models")["data"]
     arguments = model["status"]["args"]
@@ -80,7 +70,7 @@ def _medians(ways: dict[str, Way], body: bytes, count: int) -> dict[str, float]:
 
 
 def run(setup: Setup, rounds: int) -> None:
-    setup = _with_small_model(setup)
+    setup = setup.with_small_model("hop")
     flags = ["--models", setup.models, "--threads", 1, "--context", CONTEXT]
     rows = []
     with (

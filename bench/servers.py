@@ -3,10 +3,11 @@
 import os
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import client
@@ -25,6 +26,8 @@ class Setup:
     scratch: Path
     threads: int
     seed: int
+    thread_limit: int = 0
+    """Imposed on every server. 0 leaves each its default."""
 
     @property
     def models(self) -> Path:
@@ -33,6 +36,18 @@ class Setup:
     @property
     def model(self) -> Path:
         return self.models / f"{MODEL_NAME}.gguf"
+
+    def apart(self, name: str) -> "Setup":
+        """With a home of its own, and no model yet."""
+        setup = replace(self, scratch=self.scratch / name)
+        setup.models.mkdir(parents=True)
+        return setup
+
+    def with_small_model(self, name: str) -> "Setup":
+        small = self.apart(name)
+        writer = ROOT / "tests" / "support" / "small_gguf.py"
+        subprocess.run([sys.executable, writer, small.model], check=True)
+        return small
 
 
 @dataclass(frozen=True)
@@ -97,7 +112,8 @@ def _command(name: str, setup: Setup, port: int) -> list[str | Path]:
         "llama-server router": [*llama, "--models-dir", setup.models],
         "Ollama": [OLLAMA, "serve"],
     }
-    return commands[name]
+    is_limited = setup.thread_limit and name != "Ollama"
+    return [*commands[name], *(["--threads", str(setup.thread_limit)] if is_limited else [])]
 
 
 def wait_until(condition: Callable[[], bool], explain: Callable[[], str]) -> None:
@@ -126,17 +142,25 @@ def launched(
         process.wait()
 
 
+def _import_into_ollama(setup: Setup, variables: dict[str, str]) -> None:
+    threads = f"PARAMETER num_thread {setup.thread_limit}\n" if setup.thread_limit else ""
+    for model in setup.models.glob("*.gguf"):
+        if not (recipe := setup.scratch / f"{model.stem}.Modelfile").exists():
+            recipe.write_text(f"FROM {model}\n{threads}")
+            create: list[str | Path] = [OLLAMA, "create", model.stem, "-f", recipe]
+            subprocess.run(create, env=variables, check=True, capture_output=True)
+
+
 @contextmanager
-def running(name: str, setup: Setup, *flags: object) -> Iterator[Server]:
+def running(name: str, setup: Setup, *flags: object, **settings: str) -> Iterator[Server]:
+    """`settings` are environment variables."""
     port = free_port()
     ollama = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    variables = environment(setup.scratch) | ollama
-    log = setup.scratch / f"{name}.log"
+    variables = environment(setup.scratch) | ollama | settings
+    log = setup.scratch / f"{name}-{port}.log"
     with launched([*_command(name, setup, port), *flags], variables, port, log) as pid:
         if name == "llama-server":
             wait_until(lambda: "model loaded" in log.read_text(), log.read_text)
-        if name == "Ollama" and not (recipe := setup.scratch / "Modelfile").exists():
-            recipe.write_text(f"FROM {setup.model}\n")
-            create: list[str | Path] = [OLLAMA, "create", MODEL_NAME, "-f", recipe]
-            subprocess.run(create, env=variables, check=True, capture_output=True)
+        if name == "Ollama":
+            _import_into_ollama(setup, variables)
         yield Server(name, port, pid)

@@ -5,6 +5,7 @@ channels:
 dependencies:
   - ollama=0.24.0=cpu*
   - nginx=1.30.0
+  - wrk=4.2.0
   - python=3.11
   - pip
   - pip:
