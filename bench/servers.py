@@ -159,8 +159,8 @@ def running(name: str, setup: Setup, *flags: object, **settings: str) -> Iterato
     variables = environment(setup.scratch) | ollama | settings
     log = setup.scratch / f"{name}-{port}.log"
     with launched([*_command(name, setup, port), *flags], variables, port, log) as pid:
-        if name == "llama-server":
-            wait_until(lambda: "model loaded" in log.read_text(), log.read_text)
+        if name.startswith("llama-server"):
+            wait_until(lambda: "error" not in client.get(port, "/health"), log.read_text)
         if name == "Ollama":
             _import_into_ollama(setup, variables)
         yield Server(name, port, pid)

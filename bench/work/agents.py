@@ -18,7 +18,7 @@ WHOLE_TURN = "Mean whole turn, ms"
 
 
 def _converse(server: Server, system: str, results: list[str], reply: int) -> list[chat.Answer]:
-    messages = [{"role": "system", "content": system}]
+    messages = [chat.system(system)]
     answers = []
     for result in results:
         # As the user's, since templates differ on the tool role, and some drop it.

@@ -24,6 +24,10 @@ class Answer:
     new_tokens: int
 
 
+def system(content: str) -> Message:
+    return {"role": "system", "content": content}
+
+
 def user(content: str) -> Message:
     return {"role": "user", "content": content}
 
@@ -37,6 +41,9 @@ def sent(
     server: Server, messages: Sequence[Message], tokens: int, **fields: object
 ) -> Iterator[HTTPConnection]:
     """The client leaves with the block. Ollama takes no notice of `ignore_eos`."""
+    # Without one, some servers would add the template's own and others none.
+    if messages[0]["role"] != "system":
+        messages = [system("You are a helpful assistant."), *messages]
     body = {"model": MODEL_NAME, "messages": messages, "max_tokens": tokens, "ignore_eos": True}
     body |= {"temperature": 0.8, "top_p": 0.95, "min_p": 0, "seed": 1}
     body |= {"stream": True, "stream_options": {"include_usage": True}}

@@ -11,13 +11,13 @@ import subprocess
 from dataclasses import replace
 
 from bench.grid import PACER
-from bench.servers import MODEL_NAME, PEERS, Server
+from bench.servers import MODEL_NAME, PEERS, Server, running
 from bench.work.contest import BERTH, Contender, Contest, Sample
 from bench.work.results import Goal, publish
 
 NO_OP = "no-op"
 CONNECTIONS = (4, 32)
-SECONDS = 3
+SECONDS = 2
 RATE = "Requests/s"
 SCRIPT = """
 wrk.method = "POST"
@@ -68,7 +68,8 @@ def run(contest: Contest) -> None:
 
     def measure(contender: Contender, rng: random.Random) -> Sample:
         path, body = next((path, body) for who, path, body in requests if who is contender)
-        with contest.started(contender) as server:
+        with running(contender.program, setup, *contender.flags) as server:
+            _load(contest, server, path, body, 1)  # Loads the model.
             # Each at the number of connections that suits it.
             loads = [_load(contest, server, path, body, count) for count in CONNECTIONS]
         return max(loads, key=lambda load: load[RATE])

@@ -33,7 +33,7 @@ def _loaded(server: Server) -> list[str]:
         return [model["name"].removesuffix(":latest") for model in models]
     if server.name == "Berth":
         models = client.get(server.port, "/berth/v1/node")["models"]
-        return [model["name"] for model in models if model.get("state") == "MODEL_STATE_READY"]
+        return [m["placement"]["model"] for m in models if m.get("state") == "MODEL_STATE_READY"]
     models = client.get(server.port, "/models")["data"]
     return [model["id"] for model in models if model["status"]["value"] == "loaded"]
 
