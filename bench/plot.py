@@ -5,6 +5,7 @@ import json
 import math
 from html import escape
 from pathlib import Path
+from textwrap import shorten
 
 WIDTH, LEFT, RIGHT, ROW, TOP = 860, 330, 720, 20, 50
 # It brings its own background, since a page's theme need not be the system's.
@@ -51,7 +52,7 @@ def draw(path: Path) -> str:
             start, end = sorted((x(1), x(ratio["times"])))
             size = f'width="{max(end - start, 1):.1f}" height="13"'
             shapes.append(f'<rect x="{start:.1f}" y="{y - 11}" {size} class="{kind}"/>')
-            shapes.append(_text(24, y, ratio["against"]))
+            shapes.append(_text(24, y, shorten(ratio["against"], 46, placeholder=" …")))
             shapes.append(_text(RIGHT + 60, y, f"{ratio['times']:.2f}", "end"))
             if ratio["target"]:
                 shapes.append(_upright(x(ratio["target"]), y - 13, y + 4, "target"))

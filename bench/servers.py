@@ -28,6 +28,8 @@ class Setup:
     seed: int
     thread_limit: int = 0
     """Imposed on every server. 0 leaves each its default."""
+    modelfile: str = ""
+    """More lines for Ollama's recipe."""
 
     @property
     def models(self) -> Path:
@@ -37,14 +39,19 @@ class Setup:
     def model(self) -> Path:
         return self.models / f"{MODEL_NAME}.gguf"
 
-    def apart(self, name: str) -> "Setup":
+    def _apart(self, name: str) -> "Setup":
         """With a home of its own, and no model yet."""
         setup = replace(self, scratch=self.scratch / name)
         setup.models.mkdir(parents=True)
         return setup
 
+    def with_same_model(self, name: str) -> "Setup":
+        same = self._apart(name)
+        same.model.symlink_to(self.model.resolve())
+        return same
+
     def with_small_model(self, name: str) -> "Setup":
-        small = self.apart(name)
+        small = self._apart(name)
         writer = ROOT / "tests" / "support" / "small_gguf.py"
         subprocess.run([sys.executable, writer, small.model], check=True)
         return small
@@ -146,7 +153,7 @@ def _import_into_ollama(setup: Setup, variables: dict[str, str]) -> None:
     threads = f"PARAMETER num_thread {setup.thread_limit}\n" if setup.thread_limit else ""
     for model in setup.models.glob("*.gguf"):
         if not (recipe := setup.scratch / f"{model.stem}.Modelfile").exists():
-            recipe.write_text(f"FROM {model}\n{threads}")
+            recipe.write_text(f"FROM {model}\n{threads}{setup.modelfile}")
             create: list[str | Path] = [OLLAMA, "create", model.stem, "-f", recipe]
             subprocess.run(create, env=variables, check=True, capture_output=True)
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -45,7 +46,9 @@ def sent(
     if messages[0]["role"] != "system":
         messages = [system("You are a helpful assistant."), *messages]
     body = {"model": MODEL_NAME, "messages": messages, "max_tokens": tokens, "ignore_eos": True}
-    body |= {"temperature": 0.8, "top_p": 0.95, "min_p": 0, "seed": 1}
+    # With one seed for all, a chat's replies would repeat each other, and flatter speculation.
+    seed = zlib.crc32(messages[-1]["content"].encode()) >> 1
+    body |= {"temperature": 0.8, "top_p": 0.95, "min_p": 0, "seed": seed}
     body |= {"stream": True, "stream_options": {"include_usage": True}}
     with closing(HTTPConnection("127.0.0.1", server.port, timeout=1800)) as connection:
         headers = {"Content-Type": "application/json"}

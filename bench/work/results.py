@@ -86,7 +86,7 @@ def publish(
         report.table(["Berth's", "Against", "Times better", "Target"], rows)
     doubts = [*doubts, *_unequal_work(medians)]
     for doubt in doubts:
-        print(f"\nNOT LIKE FOR LIKE: {doubt}.", flush=True)
+        print(f"\nIN DOUBT: {doubt}.", flush=True)
 
     if contest.json:
         saved = json.loads(contest.json.read_text()) if contest.json.exists() else {}

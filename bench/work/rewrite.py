@@ -27,6 +27,7 @@ PROSE_TOKENS = 256
 LEAST_COPIED = 0.8
 RATE = "Tokens/s"
 COPIED = "Share of the files copied"
+CHANGED = "Files changed as asked"
 
 
 def _rate(answers: list[chat.Answer]) -> float:
@@ -46,9 +47,11 @@ def _head(name: str, scale: float) -> str:
 
 
 def _rewrite(server: Server, text: str, change: str) -> chat.Answer:
-    prompt = f"```\n{text}```\n\nRepeat the whole text above exactly, but {change}."
+    prompt = f"Copy this file exactly, but {change}. Output only the file.\n\n```\n{text}```"
     # The limit ends a model that has begun to loop.
-    return chat.ask(server, [chat.user(prompt)], len(text) // 2, temperature=0, ignore_eos=False)
+    return chat.ask(
+        server, [chat.user(prompt)], len(text) * 2 // 5, temperature=0, ignore_eos=False
+    )
 
 
 def _copied(text: str, answer: str) -> float:
@@ -57,6 +60,9 @@ def _copied(text: str, answer: str) -> float:
 
 
 def run(contest: Contest) -> None:
+    # Ollama alone punishes repetition by default, which keeps a model from copying.
+    setup = contest.setup.with_same_model("rewrite")
+    contest = replace(contest, setup=replace(setup, modelfile="PARAMETER repeat_penalty 1\n"))
     texts = {name: _head(name, contest.scale) for name in CHANGES}
 
     def measure(server: Server, rng: random.Random) -> Sample:
@@ -67,6 +73,7 @@ def run(contest: Contest) -> None:
             **{name: _rate([answer]) for name, answer in answers.items()},
             "With the prefill": sum(a.new_tokens for a in every) / sum(a.end for a in every),
             COPIED: mean(_copied(texts[name], answer.text) for name, answer in answers.items()),
+            CHANGED: sum(CHANGES[name].split()[-1] in a.text for name, a in answers.items()),
             **_counts(every),
         }
 
@@ -81,6 +88,8 @@ def run(contest: Contest) -> None:
         for name, rounds in samples.items()
         if any(sample[COPIED] < LEAST_COPIED for sample in rounds)
     ]
+    if any(not sample[CHANGED] for rounds in samples.values() for sample in rounds):
+        doubts.append("this model makes none of the changes, which flatters speculation")
     goals = [Goal(RATE, [OLLAMA], 2), Goal(RATE, [LLAMA], 2), Goal(RATE, candidates)]
     publish(contest, "Rewriting a file", samples, goals, doubts)
 

@@ -16,8 +16,7 @@ FIRST_TOKEN = "First token, ms"
 
 
 def _with_two_models(setup: Setup) -> Setup:
-    two = setup.apart("swap")
-    two.model.symlink_to(setup.model.resolve())
+    two = setup.with_same_model("swap")
     with shutil.copyfile(setup.model, two.models / f"{OTHER}.gguf").open("r+b") as other:
         # Files with one digest are one model to Ollama. This is a weight's lowest bit, or padding.
         other.seek(-4, 2)
