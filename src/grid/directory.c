@@ -32,6 +32,14 @@ static void forget_standing(Directory *directory, Standing *standing)
     free(standing);
 }
 
+void directory_forgive(Directory *directory)
+{
+    while (directory->standings.count) {
+        forget_standing(directory, directory->standings.items[0]);
+    }
+    list_free(&directory->standings);
+}
+
 void directory_free(Directory *directory)
 {
     List *lists[] = {&directory->listings, &directory->departed};
@@ -41,10 +49,7 @@ void directory_free(Directory *directory)
         }
         list_free(lists[i]);
     }
-    while (directory->standings.count) {
-        forget_standing(directory, directory->standings.items[0]);
-    }
-    list_free(&directory->standings);
+    directory_forgive(directory);
 }
 
 Listing *directory_get(const Directory *directory, uint64_t id)

@@ -62,6 +62,8 @@ void directory_release(Directory *directory, Reservation *reservation);
  * restart does not clear it; only a success does. */
 void directory_note_failure(Directory *directory, upb_StringView node, uint64_t now);
 void directory_note_success(Directory *directory, upb_StringView node);
+/* Clears every failure, where the fault was most likely this node's own. */
+void directory_forgive(Directory *directory);
 /* What is left of its time on the bench. */
 uint64_t directory_bench_time(const Directory *directory, upb_StringView node, uint64_t now);
 

@@ -189,6 +189,9 @@ static void on_broken(void *owner, Connection *connection, const char *why)
         free(peer);
         /* A node that loses everybody has most likely slept, and meets them again in a moment. */
         grid->started_at = grid->peers.count ? grid->started_at : uv_now(grid->loop);
+        if (!grid->peers.count && grid->directory.departed.count > 1) {
+            directory_forgive(&grid->directory);
+        }
         search_hasten(grid);
     }
 }
