@@ -1,7 +1,6 @@
 import pytest
-from harness import Cli
-
 from grid import Grid
+from harness import Cli
 
 
 @pytest.fixture

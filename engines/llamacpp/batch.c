@@ -196,7 +196,7 @@ static void commit(Scheduler *scheduler)
             cache_drop_excess(&scheduler->cache, choice->slot);
         } else if (choice->batched &&
                    tokens_count(&choice->slot->content.tokens) == choice->checkpoint) {
-            cache_save(&scheduler->cache, choice->slot);
+            cache_checkpoint(&scheduler->cache, choice->slot);
             choice->saved = choice->checkpoint;
         }
     }

@@ -320,7 +320,7 @@ size_t cache_find_fork(const Cache *cache, upb_StringView scope, const Tokens *t
     return fork;
 }
 
-void cache_save(Cache *cache, Slot *slot)
+void cache_checkpoint(Cache *cache, Slot *slot)
 {
     copy_to_shelf(cache, slot);
 }

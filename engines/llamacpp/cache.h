@@ -55,7 +55,7 @@ void cache_drop_excess(Cache *cache, Slot *slot);
 bool cache_can_rewind(const Cache *cache);
 /* For such a model: the longest start of `tokens` that is anywhere, usable or not. */
 size_t cache_find_fork(const Cache *cache, upb_StringView scope, const Tokens *tokens);
-void cache_save(Cache *cache, Slot *slot);
+void cache_checkpoint(Cache *cache, Slot *slot);
 
 /* Shelves an idle slot, or else grows the pool. False if neither is possible. */
 bool cache_make_room(Cache *cache);

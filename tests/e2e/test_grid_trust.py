@@ -10,11 +10,10 @@ import termios
 
 import psutil
 import pytest
+from grid import Grid, Machine
 from harness import wait_until
 from test_grid_failures import ANSWER, as_version, at, follow
 from test_keys import bearer, status
-
-from grid import Grid, Machine
 
 pytestmark = pytest.mark.sanitized
 

@@ -2,9 +2,8 @@
 
 import os
 
-from stand_in_tailscale import Tailscale
-
 from grid import Grid, Machine
+from stand_in_tailscale import Tailscale
 
 
 class LanMachine(Machine):
