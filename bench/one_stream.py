@@ -60,7 +60,11 @@ def run(setup: Setup, rounds: int) -> None:
     rng = random.Random(1)
     rates: dict[tuple[Work, str], list[float]] = defaultdict(list)
     with ExitStack() as stack:
-        servers = {name: stack.enter_context(running(name, setup)) for name in SERVERS}
+        # The bare engine does not guess either.
+        servers = {
+            name: stack.enter_context(running(name, setup, BERTH_SPECULATE="false"))
+            for name in SERVERS
+        }
         for work in WORKS:
             # As llama-bench does by itself.
             for server in servers.values():

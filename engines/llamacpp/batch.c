@@ -56,6 +56,23 @@ static size_t add_guesses(Scheduler *scheduler, Choice *choice, size_t streams, 
     return choice->guessed;
 }
 
+/* Fewer rows than a full batch of guesses miss the CPU's quick attention. After a long past, it is
+ * cheaper to add rows that are thrown away. Returns whether it did. */
+static bool pad(Scheduler *scheduler, Choice *choice)
+{
+    struct llama_batch *batch = &scheduler->batch;
+    size_t depth = tokens_count(&choice->slot->content.tokens);
+    Costs costs = step_costs(scheduler->cost, 1, depth);
+    choice->is_padded =
+        choice->batched <= MOST_GUESSES && !cache_is_recurrent(&scheduler->cache) &&
+        costs.full_batch < costs.plain + ((double)(choice->batched - 1) * costs.each_guess);
+    for (size_t row = choice->batched; choice->is_padded && row <= MOST_GUESSES; row++) {
+        add_row(batch, choice, batch->token[0], depth + row);
+        batch->logits[row] = false;
+    }
+    return choice->is_padded;
+}
+
 static size_t sooner_stop(size_t stop, size_t candidate, size_t computed)
 {
     return candidate > computed && candidate < stop ? candidate : stop;
@@ -115,6 +132,7 @@ bool batch_fill(Scheduler *scheduler, bool may_guess)
     EACH_CHOICE(scheduler, choice)
     {
         choice->batched = choice->guessed = 0;
+        choice->is_padded = false;
         choice->checkpoint = SIZE_MAX;
         running += choice->slot && choice_pending(choice) == 1;
     }
@@ -140,6 +158,7 @@ bool batch_fill(Scheduler *scheduler, bool may_guess)
             choice->checkpoint = find_checkpoint(scheduler, choice);
             add_to_batch(batch, choice, MIN(budget, count_prefill(choice)));
             budget -= choice->batched;
+            has_guesses |= may_guess && scheduler->cache.owned == 1 && pad(scheduler, choice);
         }
     }
     return has_guesses;
@@ -192,10 +211,10 @@ static void commit(Scheduler *scheduler)
     }
     EACH_CHOICE(scheduler, choice)
     {
-        if (choice->guessed) {
+        if (choice->guessed || choice->is_padded) {
             cache_drop_excess(&scheduler->cache, choice->slot);
-        } else if (choice->batched &&
-                   tokens_count(&choice->slot->content.tokens) == choice->checkpoint) {
+        }
+        if (choice->batched && tokens_count(&choice->slot->content.tokens) == choice->checkpoint) {
             cache_checkpoint(&scheduler->cache, choice->slot);
             choice->saved = choice->checkpoint;
         }

@@ -23,7 +23,7 @@ static inline size_t choice_pending(const Choice *choice)
 }
 
 /* A token for every running choice, their guesses, and as much prompt as they can bear to wait
- * for. Returns whether there are guesses. */
+ * for. Returns whether there are rows that it could do without. */
 bool batch_fill(Scheduler *scheduler, bool may_guess);
 
 typedef enum { BATCH_DONE, BATCH_HAS_NO_ROOM } BatchOutcome;

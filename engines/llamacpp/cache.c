@@ -42,7 +42,7 @@ static size_t length_of(const Content *content)
     return tokens_count(&content->tokens);
 }
 
-static bool has_recurrent_state(const Cache *cache)
+bool cache_is_recurrent(const Cache *cache)
 {
     const struct llama_model *model = cache->pool.setup->model;
     return llama_model_is_recurrent(model) || llama_model_is_hybrid(model);
@@ -56,7 +56,7 @@ static size_t usable_length(const Cache *cache, const Content *content, const To
 {
     size_t length = MIN(tokens_shared(&content->tokens, tokens), most);
     llama_pos window = llama_model_n_swa(cache->pool.setup->model);
-    bool can_rewind = !has_recurrent_state(cache) &&
+    bool can_rewind = !cache_is_recurrent(cache) &&
                       (content->oldest == 0 || content->oldest <= (llama_pos)length - window);
     return length == length_of(content) || can_rewind ? length : 0;
 }
@@ -297,7 +297,7 @@ Slot *cache_claim(Cache *cache, const berth_v1_Request *request, const Tokens *t
 
 bool cache_can_rewind(const Cache *cache)
 {
-    return !has_recurrent_state(cache) && !llama_model_n_swa(cache->pool.setup->model);
+    return !cache_is_recurrent(cache) && !llama_model_n_swa(cache->pool.setup->model);
 }
 
 static size_t count_shared(const Content *content, upb_StringView scope, const Tokens *tokens)
@@ -327,7 +327,7 @@ void cache_checkpoint(Cache *cache, Slot *slot)
 
 void cache_drop_excess(Cache *cache, Slot *slot)
 {
-    if (has_recurrent_state(cache)) {
+    if (cache_is_recurrent(cache)) {
         cache_wipe(cache, slot);
     } else {
         llama_memory_seq_rm(memory_of(cache), slot->id, (llama_pos)length_of(&slot->content), -1);

@@ -50,6 +50,7 @@ void cache_wipe(Cache *cache, Slot *slot);
 /* Takes back what was decoded beyond the slot's record. */
 void cache_drop_excess(Cache *cache, Slot *slot);
 
+bool cache_is_recurrent(const Cache *cache);
 /* False for a model with a sliding window or a recurrent state. Such a model can go on only from
  * the end of what a slot holds, or from a point at which it was saved. */
 bool cache_can_rewind(const Cache *cache);

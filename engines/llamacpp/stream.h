@@ -32,6 +32,7 @@ typedef struct {
     Slot *slot;
     size_t batched; /* Tokens in the batch that is being decoded. */
     int32_t output; /* Where in that batch its last token is. */
+    bool is_padded;
     size_t guessed; /* Rows after that one. */
     /* For a model that cannot rewind, positions in the prompt. */
     size_t fork;       /* Where it parts from what was cached. */
