@@ -17,7 +17,7 @@ static const double USUAL_ANSWER_TOKENS = 200;
 
 /* A conversation that is placed stays, and grows, for some ten turns; and one that it pushes out is
  * computed again while a node's streams wait. Half or twice this weight does about as well. */
-static const double EVICTION_WEIGHT = 150;
+static const double EVICTION_WEIGHT = 100;
 
 static const double UPLOAD_BYTES_PER_SECOND[] = {
     [berth_v1_LATENCY_CLASS_UNSPECIFIED] = 2e6, [berth_v1_LATENCY_CLASS_LOCAL] = INFINITY,
