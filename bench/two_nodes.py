@@ -1,8 +1,14 @@
-"""The real model on two nodes of one core each, against one such node."""
+"""The real model on two nodes of one core each, against one such node.
+
+Two cores of one machine share its memory and caches. So two nodes that are in no grid, with the
+requests dealt out to them in turn, show the most that the machine allows.
+"""
 
 import os
 import random
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
@@ -10,19 +16,28 @@ from bench import nodes, report
 from bench.one_stream import WORDS
 from bench.servers import Server, Setup
 
-CLIENTS = 16
-REQUESTS = 64
-PROMPT_TOKENS = 48
-NEW_TOKENS = 32
+CLIENTS_PER_NODE = 16
+"""As many as a node batches."""
+REQUESTS_PER_CLIENT = 2
+PROMPT_TOKENS = 32
+NEW_TOKENS = 24
 TARGET = 1.8
 
 
-def _rate(entry: Server, rng: random.Random, requests: int) -> float:
-    prompts = [" ".join(rng.choices(WORDS, k=PROMPT_TOKENS)) for _ in range(requests)]
+def _rate(entries: Sequence[Server], node_count: int, rng: random.Random) -> float:
+    clients = CLIENTS_PER_NODE * node_count
+    prompts = [
+        [" ".join(rng.choices(WORDS, k=PROMPT_TOKENS)) for _ in range(REQUESTS_PER_CLIENT)]
+        for _ in range(clients)
+    ]
+
+    def talk(client: int) -> int:
+        entry = entries[client % len(entries)]
+        return sum(entry.complete(prompt, NEW_TOKENS).new_tokens for prompt in prompts[client])
+
     start = time.perf_counter()
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        results = list(pool.map(lambda prompt: entry.complete(prompt, NEW_TOKENS), prompts))
-    return sum(result.new_tokens for result in results) / (time.perf_counter() - start)
+    with ThreadPoolExecutor(clients) as pool:
+        return sum(pool.map(talk, range(clients))) / (time.perf_counter() - start)
 
 
 def run(setup: Setup, rounds: int) -> None:
@@ -31,22 +46,28 @@ def run(setup: Setup, rounds: int) -> None:
     pinned = [nodes.Node(prefix=("taskset", "-c", core)) for core in (cores[0], cores[-1])]
     flags = ["--models", setup.models, "--threads", 1]
     rng = random.Random(setup.seed)
+    rates = defaultdict(list)
     with (
-        nodes.serving(setup.scratch, pinned[:1], flags, in_grid=False) as (alone,),
+        nodes.serving(setup.scratch, pinned, flags, in_grid=False) as apart,
         nodes.serving(setup.scratch, pinned, flags, in_grid=True) as (entry, _),
     ):
-        for server in (alone, entry):
-            _rate(server, rng, CLIENTS)
-        pairs = [
-            (_rate(alone, rng, REQUESTS), _rate(entry, rng, REQUESTS))
-            for _ in range((rounds + 1) // 2)
-        ]
-    ratio = median(two / one for one, two in pairs)
-    rates = (f"{median(column):.0f}" for column in zip(*pairs, strict=True))
-    row = [
-        f"{CLIENTS} clients",
-        *rates,
-        f"{ratio:.2f}",
-        report.target(str(TARGET), ratio >= TARGET),
-    ]
-    report.table(["Answer tokens/s", "One node", "Two nodes", "Ratio", "Target"], [row])
+        _rate(apart, 2, rng)
+        _rate([entry], 2, rng)
+        for number in range(rounds):
+            ways = {
+                "one": ([apart[number % 2]], 1),
+                "apart": (list(apart), 2),
+                "grid": ([entry], 2),
+            }
+            for name in rng.sample(list(ways), k=len(ways)):
+                rates[name].append(_rate(*ways[name], rng))
+
+    def ratio(name: str) -> float:
+        return median(a / b for a, b in zip(rates[name], rates["one"], strict=True))
+
+    cells = (f"{median(rates[name]):.0f} ({ratio(name):.2f})" for name in ("grid", "apart"))
+    verdict = report.target(str(TARGET), ratio("grid") >= TARGET)
+    report.table(
+        ["", "One node", "Two in a grid", "Two in no grid", "Target"],
+        [["Answer tokens/s (ratio)", f"{median(rates['one']):.0f}", *cells, verdict]],
+    )
