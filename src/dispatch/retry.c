@@ -93,6 +93,16 @@ static bool should_wait(const Call *call)
            (uv_now(core->loop) < call->waits_until || grid_is_settling(core->grid));
 }
 
+/* A node that was full a while ago may have room for a stream that has lost its own. */
+static void forget_full_nodes(Call *call)
+{
+    for (size_t i = call->setbacks.count; call->interruption && i-- > 0;) {
+        if (((const Setback *)call->setbacks.items[i])->code == berth_v1_ERROR_CODE_OVERLOADED) {
+            list_take(&call->setbacks, i);
+        }
+    }
+}
+
 TryOutcome retry_start(Call *call, berth_v1_Request *request, upb_Arena *scratch,
                        berth_error *error)
 {
@@ -117,6 +127,7 @@ TryOutcome retry_start(Call *call, berth_v1_Request *request, upb_Arena *scratch
         }
     }
     blame(call, &plan, error);
+    forget_full_nodes(call);
     return should_wait(call) ? TRY_LATER : TRY_FAILED;
 }
 
@@ -158,6 +169,7 @@ bool retry_note_failure(Call *call, const berth_v1_Error *error)
     add_setback(call, error, ruling.rules_out_node);
     if (ruling.is_crash || ruling.is_worth_waiting) {
         call->interruption = call->last_error;
+        forget_full_nodes(call);
         log_info("a request moves on: %.*s", BERTH_TEXT_ARGS(berth_v1_Error_message(error)));
     }
     if (ruling.is_worth_waiting) {

@@ -315,3 +315,25 @@ def test_a_drain_ends_in_time(grid):
     grid.start("--drain-seconds", "0.2", *IMPATIENT)
     _, _, last = follow(entry, at(1, lambda _: holder.daemon.stop()))
     assert last["error"]["code"] == "shutting_down"
+
+
+@pytest.mark.parametrize("is_still_full", [False, True])
+def test_a_stream_moves_to_a_node_that_was_full_at_first(grid, is_still_full):
+    entry, holders = three(grid, "--max-waiting", "0", parallel=1, step_us=10_000)
+    pin = {"Berth-Node": "a", "Berth-Fallback": "allow"}
+    body = {"model": "m", "messages": user("Hello"), "stream": True, "max_tokens": TOKENS}
+    with begin(holders["a"].daemon, "m", stream=True, max_tokens=3000) as occupant:
+        wait_until(lambda: work(holders["a"].daemon, "m") == (1, 0))
+        with entry.daemon.http.stream(
+            "POST", "/v1/chat/completions", json=body, headers=pin
+        ) as response:
+            assert response.headers["Berth-Node"] == "b"
+            if is_still_full:
+                holders["b"].kill()
+                wait_until(lambda: "moves on" in entry.daemon.log)
+                occupant.close()
+            else:
+                occupant.close()
+                wait_until(lambda: is_idle(holders["a"]))
+                holders["b"].kill()
+            assert list(sse(response))[-2]["berth"]["node"] == "a"
