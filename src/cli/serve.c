@@ -97,7 +97,7 @@ static bool run(Invocation *invocation)
         server_stop_listening(server);
     }
     if (caught == SIGTERM) {
-        core_drain(core);
+        core_drain(core, (Condition){server_is_sending, server});
     }
     core_stop(core);
     if (server) {

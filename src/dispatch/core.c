@@ -135,31 +135,46 @@ static void free_timer(uv_handle_t *timer)
     free(timer);
 }
 
-static void run_while(Core *core, bool (*goes_on)(const Core *core), double seconds)
+static void run_while(Core *core, Condition goes_on, double seconds)
 {
     uv_timer_t *timer = BERTH_NEW(uv_timer_t);
     uv_timer_init(core->loop, timer);
     uv_timer_start(timer, on_wait_step, WAIT_STEP_MS, WAIT_STEP_MS);
     for (uint64_t start = uv_hrtime();
-         goes_on(core) && (double)(uv_hrtime() - start) < seconds * 1e9;) {
+         goes_on.holds(goes_on.subject) && (double)(uv_hrtime() - start) < seconds * 1e9;) {
         uv_run(core->loop, UV_RUN_ONCE);
     }
     uv_close((uv_handle_t *)timer, free_timer);
 }
 
-static bool is_settling(const Core *core)
+static bool is_settling(const void *subject)
 {
+    const Core *core = subject;
     return core->grid && grid_is_settling(core->grid);
 }
 
-static bool has_calls(const Core *core)
+static bool has_calls(const void *core)
 {
-    return core->calls.count > 0;
+    return ((const Core *)core)->calls.count > 0;
 }
 
-static bool has_work(const Core *core)
+static bool has_work(const void *core)
 {
-    return has_calls(core) || !node_is_stopped(core->node);
+    return has_calls(core) || !node_is_stopped(((const Core *)core)->node);
+}
+
+typedef struct {
+    const Core *core;
+    Condition front_is_sending;
+} Drain;
+
+/* A call ends before its last bytes have left. */
+static bool is_draining(const void *subject)
+{
+    const Drain *drain = subject;
+    const Core *core = drain->core;
+    return has_calls(core) || (core->grid && grid_is_sending(core->grid)) ||
+           drain->front_is_sending.holds(drain->front_is_sending.subject);
 }
 
 void core_start_preloading(Core *core)
@@ -244,19 +259,20 @@ Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, CoreRole role, 
         bus_follow(core->bus, NULL, berth_v1_CADENCE_PERIODIC, FILE_CHECK_MS, on_file_tick, core);
     }
     if (role == CORE_EMBEDDED) {
-        run_while(core, is_settling, INFINITY);
+        run_while(core, (Condition){is_settling, core}, INFINITY);
     }
     return core;
 }
 
-void core_drain(Core *core)
+void core_drain(Core *core, Condition front_is_sending)
 {
     core->phase = CORE_DRAINING;
     core->preloads = false;
     if (core->grid) {
         grid_note_change(core->grid);
     }
-    run_while(core, has_calls, berth_v1_Settings_drain_seconds(core->settings));
+    run_while(core, (Condition){is_draining, &(Drain){core, front_is_sending}},
+              berth_v1_Settings_drain_seconds(core->settings));
 }
 
 void core_stop(Core *core)
@@ -266,9 +282,9 @@ void core_stop(Core *core)
     calls_reconsider(core);
     node_stop(core->node);
     /* First, so that other nodes hear that their streams here were stopped, and not lost. */
-    run_while(core, has_calls, STOP_PATIENCE_SECONDS);
+    run_while(core, (Condition){has_calls, core}, STOP_PATIENCE_SECONDS);
     member_leave(core);
-    run_while(core, has_work, INFINITY);
+    run_while(core, (Condition){has_work, core}, INFINITY);
 }
 
 void core_close(Core *core)

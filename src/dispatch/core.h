@@ -48,9 +48,14 @@ Core *core_open(uv_loop_t *loop, const berth_v1_Settings *flags, CoreRole role, 
 /* Loads the models marked `preload`, now and whenever config.yaml changes. */
 void core_start_preloading(Core *core);
 
-/* Takes no more requests, and runs the loop until those that are open have finished or moved, or
- * `drain_seconds` have passed. Call it from outside uv_run(). */
-void core_drain(Core *core);
+typedef struct {
+    bool (*holds)(const void *subject);
+    const void *subject;
+} Condition;
+
+/* Takes no more requests, and runs the loop until those that are open have moved or been answered
+ * in full, or `drain_seconds` have passed. Call it from outside uv_run(). */
+void core_drain(Core *core, Condition front_is_sending);
 /* Ends every request and query, by running the loop. Call it from outside uv_run(). */
 void core_stop(Core *core);
 /* After core_stop(). Run the loop once more, for its handles to close. */

@@ -208,6 +208,17 @@ bool grid_is_settling(const Grid *grid)
     return false;
 }
 
+bool grid_is_sending(const Grid *grid)
+{
+    const List *connections = &grid->board.connections;
+    for (size_t i = 0; i < connections->count; i++) {
+        if (wire_has_backlog(&((const Connection *)connections->items[i])->wire)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 Directory *grid_directory(Grid *grid)
 {
     return &grid->directory;

@@ -35,6 +35,9 @@ bool grid_is_current(const Grid *grid);
  * answer. */
 bool grid_is_settling(const Grid *grid);
 
+/* Whether frames wait for room on a connection. */
+bool grid_is_sending(const Grid *grid);
+
 /* This node's state has changed, so it is announced soon. */
 void grid_note_change(Grid *grid);
 

@@ -142,6 +142,11 @@ void wire_flush(Wire *wire, bool must_speak, uint64_t now)
     }
 }
 
+bool wire_has_backlog(const Wire *wire)
+{
+    return wire->traffic.outgoing.count > 0;
+}
+
 uint64_t wire_round_trip(const Wire *wire)
 {
     const uint64_t *least = wire->least_trips;
@@ -151,7 +156,7 @@ uint64_t wire_round_trip(const Wire *wire)
 static void note_trip(Wire *wire, uint64_t trip, uint64_t acknowledged, uint64_t now)
 {
     Traffic *traffic = &wire->traffic;
-    bool is_held_back = traffic->outgoing.count > 0;
+    bool is_held_back = wire_has_backlog(wire);
     /* While it is held back, the queue that it measures is its own. */
     if (now - wire->span_start > TRIP_SPAN_US && !is_held_back) {
         wire->span_start = now;

@@ -54,5 +54,8 @@ void wire_receive(Wire *wire, berth_bytes packet, uint64_t now);
 /* Transmits what is due, and at least one packet if `must_speak`. */
 void wire_flush(Wire *wire, bool must_speak, uint64_t now);
 
+/* Whether anything that was queued has not been transmitted. */
+bool wire_has_backlog(const Wire *wire);
+
 /* The least of the last few seconds. 0 until it has been measured. */
 uint64_t wire_round_trip(const Wire *wire);

@@ -146,6 +146,17 @@ void server_stop_listening(Server *server)
     }
 }
 
+bool server_is_sending(const void *server)
+{
+    const List *exchanges = &((const Server *)server)->exchanges;
+    for (size_t i = 0; i < exchanges->count; i++) {
+        if (((const Exchange *)exchanges->items[i])->is_complete) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void free_listener(uv_handle_t *poll)
 {
     free(poll);

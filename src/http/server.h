@@ -23,6 +23,8 @@ const char *server_command_key(const Server *server);
 
 /* Takes no more connections. Those that are open go on. */
 void server_stop_listening(Server *server);
+/* Whether a finished response has yet to go out. */
+bool server_is_sending(const void *server);
 
 /* After core_stop(). Run the loop once more, for its handles to close. */
 void server_close(Server *server);

@@ -337,3 +337,17 @@ def test_a_stream_moves_to_a_node_that_was_full_at_first(grid, is_still_full):
                 wait_until(lambda: is_idle(holders["a"]))
                 holders["b"].kill()
             assert list(sse(response))[-2]["berth"]["node"] == "a"
+
+
+@pytest.mark.parametrize(("asked", "tokens"), [("entry", 1), ("holder", 5)])
+def test_sigterm_waits_for_an_answers_last_bytes(grid, asked, tokens):
+    entry, holder = grid.of("entry", "holder")
+    holder.add_puppet("m", first_token_ms=500, token_bytes=5_000_000)
+    grid.start("--drain-seconds", "600")
+    daemon = (entry if asked == "entry" else holder).daemon
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(daemon.chat, "m", max_tokens=tokens)
+        wait_until(lambda: work(holder.daemon, "m") == (1, 0))
+        holder.daemon.process.terminate()
+        assert reply.result().json()["usage"]["completion_tokens"] == tokens
+    assert holder.daemon.process.wait(30) == 0
