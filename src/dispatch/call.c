@@ -177,6 +177,7 @@ static Call *open_call(Call wanted, berth_v1_Request *request, upb_Arena *arena,
     *call = wanted;
     call->arena = upb_Arena_New();
     call->constraints.setbacks = &call->setbacks;
+    call->removals = core->grid ? grid_count_removals(core->grid) : 0;
     double timeout = berth_v1_Request_timeout_seconds(request);
     call->deadline = timeout > 0 ? uv_now(core->loop) + 1 + (uint64_t)(1000 * timeout) : 0;
     list_add(&core->calls, call);

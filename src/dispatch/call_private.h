@@ -34,6 +34,7 @@ struct Call {
     List setbacks;
     Constraints constraints;
     unsigned crashes;
+    size_t removals; /* The grid's, when it began or last failed. */
     const berth_v1_Error *last_error;
     const berth_v1_Error *interruption; /* The last that broke off an attempt which had begun. */
     uint64_t waits_until;

@@ -143,6 +143,18 @@ static void add_setback(Call *call, const berth_v1_Error *error, bool is_final)
         MAX(call->constraints.least_context, berth_v1_Error_needed_context(error));
 }
 
+/* A removal breaks each connection from both ends, which is no fault of a request or a node. */
+static void excuse_removal(Call *call, const berth_v1_Error *error, Ruling *ruling)
+{
+    const Grid *grid = call->core->grid;
+    if (grid && berth_v1_Error_code(error) == berth_v1_ERROR_CODE_NODE_LOST &&
+        call->removals != grid_count_removals(grid)) {
+        call->removals = grid_count_removals(grid);
+        call->crashes = 0;
+        ruling->is_crash = ruling->counts_against_node = false;
+    }
+}
+
 bool retry_note_failure(Call *call, const berth_v1_Error *error)
 {
     Core *core = call->core;
@@ -153,6 +165,7 @@ bool retry_note_failure(Call *call, const berth_v1_Error *error)
     }
     call->is_moving = false;
     Ruling ruling = failure_rule(error, call->is_resumed);
+    excuse_removal(call, error, &ruling);
     bool is_in_grid = core->grid && call->attempt.node;
     if (is_in_grid && ruling.counts_against_node) {
         directory_note_failure(grid_directory(core->grid), call->attempt.node_name,

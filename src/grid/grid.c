@@ -208,6 +208,11 @@ bool grid_is_settling(const Grid *grid)
     return false;
 }
 
+size_t grid_count_removals(const Grid *grid)
+{
+    return grid->board.removals;
+}
+
 bool grid_is_sending(const Grid *grid)
 {
     const List *connections = &grid->board.connections;

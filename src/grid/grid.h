@@ -35,6 +35,9 @@ bool grid_is_current(const Grid *grid);
  * answer. */
 bool grid_is_settling(const Grid *grid);
 
+/* Each has made every node start its connections anew. */
+size_t grid_count_removals(const Grid *grid);
+
 /* Whether frames wait for room on a connection. */
 bool grid_is_sending(const Grid *grid);
 

@@ -154,7 +154,8 @@ static size_t count_removed(const berth_v1_Roster *roster)
 
 void switchboard_admit(Switchboard *board, const berth_v1_Roster *roster)
 {
-    bool shuts_out = board->roster && count_removed(roster) != count_removed(board->roster);
+    bool shuts_out = board->roster && count_removed(roster) != board->removals;
+    board->removals = count_removed(roster);
     if (board->arena) {
         upb_Arena_Free(board->arena);
     }

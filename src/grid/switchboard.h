@@ -25,6 +25,7 @@ typedef struct {
     unsigned failures;
     uint64_t next_linger_check;
     List dialers;
+    size_t removals; /* On the roster. */
 } Switchboard;
 
 /* Starts it, and tells it of each later roster. A removal breaks every connection, since a

@@ -178,3 +178,20 @@ def test_a_port_that_is_taken_names_the_flag(grid):
     desk = grid.add("desk")
     with socket.create_server(("127.0.0.1", int(desk.address.split(":")[1]))):
         assert "--grid-listen" in desk("serve", "--listen", "127.0.0.1:0", status=1).stderr
+
+
+@pytest.mark.parametrize("authority_is_entry", [True, False])
+def test_a_stream_outlives_several_removals(grid, authority_is_entry):
+    desk, other = grid.of("desk", "other")
+    entry, holder = (desk, other) if authority_is_entry else (other, desk)
+    outcasts = {count: f"outcast {count}" for count in (5, 75, 145, 215)}
+    for name in outcasts.values():
+        grid.invite(name)
+    holder.add_pacer("m", step_us=10_000)
+    grid.start()
+
+    def remove(count, _):
+        if count in outcasts:
+            desk("grid", "remove", outcasts[count])
+
+    assert follow(entry, remove)[0] == ANSWER
