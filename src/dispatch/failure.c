@@ -13,8 +13,10 @@ Ruling failure_rule(const berth_v1_Error *error, bool is_resumed)
         /* A load that killed its worker would do so again. */
         return (Ruling){true, .rules_out_node = !was_running, .is_crash = was_running,
                         .counts_against_node = true};
-    case CODE(ENGINE_FAILED):
     case CODE(BAD_MODEL):
+        /* One damaged file says nothing of the node's other models. */
+        return (Ruling){true, .rules_out_node = true, .is_crash = was_running};
+    case CODE(ENGINE_FAILED):
         return (Ruling){true, .rules_out_node = true, .is_crash = was_running,
                         .counts_against_node = true};
     case CODE(SHUTTING_DOWN):

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pacer
@@ -351,3 +352,13 @@ def test_sigterm_waits_for_an_answers_last_bytes(grid, asked, tokens):
         holder.daemon.process.terminate()
         assert reply.result().json()["usage"]["completion_tokens"] == tokens
     assert holder.daemon.process.wait(30) == 0
+
+
+def test_a_damaged_model_does_not_bench_its_node(grid):
+    desk = grid.add("desk")
+    (desk.models / "bad.gguf").write_text("junk")
+    grid.start()
+    for _ in range(5):
+        assert "not a GGUF file" in desk.daemon.chat("bad").text
+        time.sleep(0.02)  # Failures that come together count as one.
+    assert not desk.nodes()["desk"]["problem"]
