@@ -75,6 +75,11 @@ static bool load_settings(Core *core, berth_error *error)
         !berth_v1_Settings_has_grid_listen(core->flags)) {
         berth_v1_Settings_clear_grid_listen(settings);
     }
+    /* The other nodes know it by the name that it entered with. */
+    if (settings && core->grid && grid_is_current(core->grid)) {
+        berth_v1_Settings_set_name(settings,
+                                   berth_text_copy(arena, berth_v1_Settings_name(core->settings)));
+    }
     upb_Arena *unused = settings ? core->settings_arena : arena;
     if (settings) {
         core->settings = settings;

@@ -270,3 +270,12 @@ def test_a_large_request_crosses_whole(grid):
     assert reply["usage"] == holder.daemon.chat("m", "é" * 10_000_000, max_tokens=1).json()[
         "usage"
     ] | {"prompt_tokens_details": {"cached_tokens": 0}}
+
+
+def test_a_node_keeps_its_name_until_it_restarts(grid):
+    desk = grid.add("desk")
+    desk.add_puppet("m")
+    grid.start()
+    desk.configure("name: renamed\n")
+    assert node_of(desk.daemon.chat("m")) == "desk"
+    assert node_of(desk.daemon.chat("m", headers={"Berth-Node": "desk"})) == "desk"
