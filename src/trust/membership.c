@@ -113,6 +113,21 @@ const char *membership_invite(const char *name, const upb_StringView *addresses,
     return token;
 }
 
+/* A node may serve under another name than its member's, and then the status shows only that. */
+static bool explain_no_member(const berth_v1_Roster *roster, const char *name, berth_error *error)
+{
+    berth_buffer names = {0};
+    size_t count = 0;
+    const berth_v1_Member *const *members = berth_v1_Roster_members(roster, &count);
+    for (size_t i = 0; i < count; i++) {
+        berth_buffer_format(&names, "%s'%.*s'", i ? ", " : "",
+                            BERTH_TEXT_ARGS(berth_v1_Member_name(members[i])));
+    }
+    BERTH_FAIL(error, NOT_FOUND, "the grid has no member '%s'; it has %s", name, names.data);
+    berth_buffer_free(&names);
+    return false;
+}
+
 static bool expel(Records *records, const char *name, berth_error *error)
 {
     Credentials authority;
@@ -121,8 +136,7 @@ static bool expel(Records *records, const char *name, berth_error *error)
     }
     const berth_v1_Member *member = roster_find(records->roster, name);
     if (!member) {
-        return BERTH_FAIL(error, NOT_FOUND,
-                          "the grid has no member '%s'; 'berth grid status' lists them", name);
+        return explain_no_member(records->roster, name, error);
     }
     if (member == roster_authority(records->roster)) {
         return BERTH_FAIL(error, FORBIDDEN,

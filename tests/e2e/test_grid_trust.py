@@ -195,3 +195,8 @@ def test_a_stream_outlives_several_removals(grid, authority_is_entry):
             desk("grid", "remove", outcasts[count])
 
     assert follow(entry, remove)[0] == ANSWER
+
+
+def test_removing_an_unknown_name_lists_the_members(grid):
+    desk, _ = grid.of("desk", "laptop")
+    assert "'desk', 'laptop'" in desk("grid", "remove", "its node's name", status=1).stderr
