@@ -93,7 +93,7 @@ static KnockOutcome explain_silence(const Switchboard *board, const Door *doors,
     berth_buffer causes = {0};
     for (size_t i = 0; i < count && outcome != KNOCK_REFUSED; i++) {
         berth_buffer_format(&causes, "%s%s: %s", i ? "; " : "", doors[i].address,
-                            uv_strerror(doors[i].status));
+                            doors[i].status ? uv_strerror(doors[i].status) : "it answers");
         outcome = doors[i].status == UV_ECONNREFUSED ? KNOCK_NOBODY_HOME : outcome;
         BERTH_FAIL(detail, NETWORK, "the grid is unreachable (%s)", causes.data);
         if (doors[i].status == 0) {
