@@ -151,8 +151,10 @@ static void add_workload(const Machine *machine, berth_v1_Announcement *state, d
                          upb_Arena *arena)
 {
     uint64_t backlog = 0;
+    uint32_t furthest = 0;
     for (size_t i = 0; i < machine->turns.count; i++) {
         const Turn *turn = machine->turns.items[i];
+        furthest = MAX(furthest, (uint32_t)turn->answered);
         backlog += turn->answered ? 0 : turn->reservation.uncached_bytes;
     }
     berth_v1_Workload *out = berth_v1_Announcement_add_workloads(state, arena);
@@ -161,6 +163,7 @@ static void add_workload(const Machine *machine, berth_v1_Announcement *state, d
     berth_v1_Workload_set_parallel(out, PARALLEL);
     berth_v1_Workload_set_running(out, (uint32_t)machine->running);
     berth_v1_Workload_set_waiting(out, (uint32_t)(machine->turns.count - machine->running));
+    berth_v1_Workload_set_furthest_tokens(out, furthest);
     berth_v1_Workload_set_backlog_bytes(
         out, backlog - MIN(backlog, gauge_progress_bytes(&machine->gauge, now)));
     gauge_read(&machine->gauge, now, out, arena);

@@ -122,9 +122,12 @@ static bool join(Invocation *invocation)
     const berth_v1_SignedRoster *sealed =
         BERTH_DECODE(SignedRoster, invitation.signed_roster, arena);
     berth_error detail;
-    KnockOutcome outcome =
-        knock(invitation.identity,
-              BERTH_DECODE(Roster, berth_v1_SignedRoster_roster(sealed), arena), &detail);
+    berth_buffer received = {0};
+    KnockOutcome outcome = knock(invitation.identity,
+                                 BERTH_DECODE(Roster, berth_v1_SignedRoster_roster(sealed), arena),
+                                 &received, &detail);
+    upb_StringView latest = berth_text_copy(arena, (upb_StringView){received.data, received.size});
+    berth_buffer_free(&received);
     if (outcome > KNOCK_NOBODY_HOME && !flag_value(invocation, "force")) {
         berth_error_set(error, detail.code, "%s%s", detail.message,
                         outcome == KNOCK_UNREACHABLE
@@ -132,16 +135,22 @@ static bool join(Invocation *invocation)
                             : "");
         return false;
     }
-    if (!membership_join(&invitation, error)) {
+    Trust *trust = membership_join(&invitation, error) ? trust_open(error) : NULL;
+    if (!trust) {
         return false;
     }
+    /* The token's own roster may still hold keys that have been revoked since. */
+    trust_adopt(trust, (berth_bytes){latest.data, latest.size});
+    trust_close(trust);
     print_line(
         "This machine has joined the grid as '%.*s'.",
         BERTH_TEXT_ARGS(berth_v1_Member_name(berth_v1_Identity_member(invitation.identity))));
     if (outcome == KNOCK_WELCOME) {
         print_line("'%s' answered. Run 'berth serve' here, if it is not running.", detail.message);
-    } else {
+    } else if (outcome == KNOCK_NOBODY_HOME) {
         log_warning("for now %s; the nodes meet once 'berth serve' runs on both", detail.message);
+    } else {
+        log_warning("%s", detail.message);
     }
     return true;
 }

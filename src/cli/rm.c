@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "model/catalog.h"
 #include "pull/pull.h"
+#include "trust/membership.h"
 
 #define NEVER_DELETED "Berth uses your own files in place, and never deletes them"
 
@@ -31,6 +32,8 @@ static void explain_refusal(Invocation *invocation, const char *name, berth_erro
                    BERTH_TEXT_ARGS(berth_v1_Model_name(model)));
     } else if (file_status(name).exists) {
         BERTH_FAIL(error, FORBIDDEN, "'%s' is a path, not a stored model; " NEVER_DELETED, name);
+    } else if (file_status(membership_folder(arena)).exists) {
+        berth_error_wrap(error, "on this machine");
     }
 }
 

@@ -9,6 +9,8 @@
 
 /* Only a full look finds a new file in a subfolder. */
 enum { FULL_LOOK_MS = 30000 };
+/* What made a dry run fail may pass. */
+enum { REFUSAL_LASTS_MS = 300000 };
 
 #define UNCHECKED "it is still checking whether the model fits"
 
@@ -19,6 +21,7 @@ typedef struct {
     berth_v1_Offer *offer;
     bool is_due;
     bool is_asking;
+    uint64_t judged_at;
 } Item;
 
 struct Offers {
@@ -153,6 +156,7 @@ static void ask(Item *item)
     FitQuestion question;
     berth_error refusal;
     item->is_due = false;
+    item->judged_at = uv_now(item->offers->core->loop);
     item->is_asking = place_model(item->offers->core, item->model, &question, arena, &refusal);
     if (item->is_asking) {
         question.wants_largest = true;
@@ -185,10 +189,14 @@ static Item *new_item(Offers *offers, const berth_v1_Model *model, const berth_v
     return item;
 }
 
-static bool is_still(const Item *item, const berth_v1_Model *model)
+static bool is_still(const Item *item, const berth_v1_Model *model,
+                     const berth_v1_Model *identified, upb_Arena *arena)
 {
-    return upb_StringView_IsEqual(offer_digest(item->offer), berth_v1_Model_digest(model)) &&
-           berth_v1_Model_has_problem(item->model) == berth_v1_Model_has_problem(model);
+    berth_bytes then = BERTH_ENCODE(Model, item->model, arena);
+    berth_bytes now = BERTH_ENCODE(Model, model, arena);
+    return upb_StringView_IsEqual(offer_digest(item->offer), berth_v1_Model_digest(identified)) &&
+           upb_StringView_IsEqual((upb_StringView){then.data, then.size},
+                                  (upb_StringView){now.data, now.size});
 }
 
 static void look(Offers *offers)
@@ -201,7 +209,7 @@ static void look(Offers *offers)
     for (size_t i = 0; i < models.count; i++) {
         const berth_v1_Model *model = offers_identify(offers, models.items[i], arena);
         Item *item = model ? find(&before, berth_v1_Model_name(model)) : NULL;
-        if (item && is_still(item, model)) {
+        if (item && is_still(item, models.items[i], model, arena)) {
             list_remove(&before, item);
             list_add(&offers->items, item);
         } else if (model) {
@@ -250,6 +258,8 @@ void offers_refresh(Offers *offers)
     }
     for (size_t i = 0; i < offers->items.count; i++) {
         Item *item = offers->items.items[i];
+        item->is_due |= berth_v1_Offer_refusal(item->offer).size &&
+                        uv_now(offers->core->loop) - item->judged_at >= REFUSAL_LASTS_MS;
         if (item->is_due && !item->is_asking) {
             ask(item);
         }

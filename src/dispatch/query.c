@@ -241,7 +241,7 @@ static bool judge_fit(Inquiry *inquiry, const berth_v1_FitQuery *query, berth_er
     const berth_v1_Model *model =
         berth_v1_FitQuery_has_files(query)
             ? berth_v1_FitQuery_files(query)
-            : catalog_find(inquiry->core->catalog, berth_v1_FitQuery_model(query), arena, error);
+            : target_find_own(inquiry->core, berth_v1_FitQuery_model(query), arena, error);
     FitQuestion question;
     if (!model || !place_model(inquiry->core, model, &question, arena, error) ||
         !describe_cards(inquiry, query, &question, error)) {
@@ -264,7 +264,7 @@ static bool judge_fit(Inquiry *inquiry, const berth_v1_FitQuery *query, berth_er
 static bool stop_model(Inquiry *inquiry, upb_StringView name, berth_error *error)
 {
     const berth_v1_Model *model =
-        name.size ? catalog_find(inquiry->core->catalog, name, inquiry->arena, error) : NULL;
+        name.size ? target_find_own(inquiry->core, name, inquiry->arena, error) : NULL;
     /* A model whose files were removed can still be loaded. */
     if (name.size && !model && !node_has_model(inquiry->core->node, name)) {
         return false;

@@ -204,13 +204,13 @@ bool retry_should_move(Call *call)
     }
     upb_Arena *scratch = upb_Arena_New();
     berth_v1_Request *request = BERTH_DECODE(Request, call->request, scratch);
-    if (call->transcript.has_started) {
-        berth_v1_Request_add_features(request, berth_text("resume"), scratch);
-    }
+    /* It may have given output by the time that the cancel arrives. */
+    berth_v1_Request_add_features(request, berth_text("resume"), scratch);
     Target target = target_find_again(core, &call->target, scratch);
     Plan plan;
     berth_error ignored;
     bool can_move =
+        berth_v1_Request_has_generate(request) &&
         place_request(core, request, &target, &call->constraints, &plan, scratch, &ignored) &&
         plan.view && plan.view->rank < RANK_SUSPECT;
     upb_Arena_Free(scratch);

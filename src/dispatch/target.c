@@ -81,3 +81,19 @@ Target target_find_again(Core *core, const Target *before, upb_Arena *arena)
                                  : is_same_copy(model, before->model));
     return is_same ? now : (Target){before->name, before->digest};
 }
+
+const berth_v1_Model *target_find_own(Core *core, upb_StringView name, upb_Arena *arena,
+                                      berth_error *error)
+{
+    const berth_v1_Model *model = catalog_find(core->catalog, name, arena, error);
+    ModelReference reference = reference_parse(name);
+    Lookup there = !model && core->grid
+                       ? lookup_model(&grid_directory(core->grid)->listings, &reference, false)
+                       : (Lookup){0};
+    if (there.offer) {
+        BERTH_FAIL(
+            error, MODEL_NOT_FOUND, "%.*s is not on this machine; ask node '%.*s', or pull it",
+            BERTH_TEXT_ARGS(offer_name(there.offer)), BERTH_TEXT_ARGS(listing_name(there.listing)));
+    }
+    return model;
+}

@@ -15,3 +15,8 @@ bool target_find(Core *core, upb_StringView asked, bool here_only, Target *targe
 
 /* The same files as `before`, wherever they are now. */
 Target target_find_again(Core *core, const Target *before, upb_Arena *arena);
+
+/* For what can be done only where the files are. If they are on another node, the error names it.
+ */
+const berth_v1_Model *target_find_own(Core *core, upb_StringView name, upb_Arena *arena,
+                                      berth_error *error);

@@ -18,6 +18,7 @@ typedef struct {
     upb_Arena *arena;
     berth_error *detail;
     KnockOutcome outcome;
+    berth_buffer *latest_roster;
     bool is_answered;
 } Caller;
 
@@ -36,8 +37,13 @@ static void on_greeted(void *owner, Connection *connection)
     }
 }
 
-static void ignore_notice(void *owner, Connection *connection, const berth_v1_Notice *notice)
+static void on_notice(void *owner, Connection *connection, const berth_v1_Notice *notice)
 {
+    berth_buffer *latest = ((Caller *)owner)->latest_roster;
+    upb_StringView roster = berth_v1_Notice_roster(notice);
+    if (!latest->size) {
+        berth_buffer_add(latest, roster.data, roster.size);
+    }
 }
 
 static void ignore_frame(void *owner, Connection *connection, const Frame *frame)
@@ -112,20 +118,20 @@ static void on_alarm(uv_timer_t *alarm)
 }
 
 KnockOutcome knock(const berth_v1_Identity *identity, const berth_v1_Roster *roster,
-                   berth_error *detail)
+                   berth_buffer *latest_roster, berth_error *detail)
 {
     if (!sessions_prepare(detail)) {
         return KNOCK_REFUSED;
     }
     uv_loop_t loop;
     uv_loop_init(&loop);
-    Caller caller = {.arena = upb_Arena_New(), .detail = detail};
+    Caller caller = {.arena = upb_Arena_New(), .detail = detail, .latest_roster = latest_roster};
     Switchboard board = {
         .loop = &loop,
         .identity = identity,
         .greeting = greeting_new(identity, berth_v1_Member_name(berth_v1_Identity_member(identity)),
                                  true, PATIENCE_MS, caller.arena),
-        .handlers = {on_greeted, ignore_notice, ignore_frame, ignore_break, &caller},
+        .handlers = {on_greeted, on_notice, ignore_frame, ignore_break, &caller},
     };
     size_t count = 0;
     const upb_StringView *given = berth_v1_Identity_addresses(identity, &count);
@@ -143,7 +149,7 @@ KnockOutcome knock(const berth_v1_Identity *identity, const berth_v1_Roster *ros
     uv_timer_init(&loop, &alarm);
     uv_update_time(&loop);
     uv_timer_start(&alarm, on_alarm, PATIENCE_MS, 0);
-    while (!caller.is_answered && uv_is_active((uv_handle_t *)&alarm) &&
+    while (!latest_roster->size && uv_is_active((uv_handle_t *)&alarm) &&
            may_yet_open(doors, count)) {
         uv_run(&loop, UV_RUN_ONCE);
     }

@@ -11,6 +11,7 @@ typedef enum {
     KNOCK_OTHER_VERSION,
 } KnockOutcome;
 
-/* Blocks for a few seconds at most. `detail` is the node's name, or else says what went wrong. */
+/* Blocks for a few seconds at most. `detail` is the node's name, or else says what went wrong.
+ * `latest_roster` gets the signed roster that the node sends, unchecked. */
 KnockOutcome knock(const berth_v1_Identity *identity, const berth_v1_Roster *roster,
-                   berth_error *detail);
+                   berth_buffer *latest_roster, berth_error *detail);

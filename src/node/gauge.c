@@ -10,7 +10,7 @@ static const double RECENT_SECONDS = 10;
 static const double GOOD_FOR_SECONDS = 1800;
 static const double GUESSED_CROWDING = 0.2;
 /* Fewer tokens take the time of a step, whatever their number. */
-static const double LEAST_PREFILL_TOKENS = 32;
+static const double LEAST_PREFILL_TOKENS = 16;
 
 static void add(Ratio *ratio, double amount, double per, double keep)
 {
@@ -68,6 +68,7 @@ void gauge_note_token(Gauge *gauge, Stopwatch *watch, size_t running, double now
     } else if (is_undisturbed) {
         add(&gauge->alone, now - watch->last_token_at, 1, KEEP_BY_TOKEN);
     }
+    watch->tokens++;
     watch->last_token_at = now;
 }
 
@@ -84,7 +85,10 @@ void gauge_stop(Gauge *gauge, Stopwatch *watch, const berth_v1_Usage *usage, uin
     double prompt = berth_v1_Usage_prompt_tokens(usage);
     double computed = prompt - berth_v1_Usage_cached_tokens(usage);
     if (computed >= LEAST_PREFILL_TOKENS) {
-        add(&gauge->prefill, computed, watch->prefill_seconds, KEEP_BY_STREAM);
+        /* Prompts that share a batch end together, and the first gets all of its time. So it is
+         * time that ages the samples here, and not their number. */
+        add(&gauge->prefill, computed, watch->prefill_seconds,
+            exp(-watch->prefill_seconds / RECENT_SECONDS));
     }
     if (prompt > 0 && prompt_bytes) {
         add(&gauge->density, prompt, (double)prompt_bytes, KEEP_BY_STREAM);

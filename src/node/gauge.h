@@ -35,6 +35,7 @@ typedef struct {
 /* One stream's part. */
 typedef struct {
     bool is_prefilling;
+    uint32_t tokens;
     double started_at;
     double prefill_seconds;
     double last_token_at; /* 0 after a pause, which is not the engine's time. */

@@ -71,6 +71,11 @@ static void add_resident(const Resident *resident, berth_v1_Workload *out, berth
     ADD(waiting, (uint32_t)resident->waiting.count);
     ADD(backlog_bytes,
         add_tickets(&resident->running, labels) + add_tickets(&resident->waiting, labels));
+    for (size_t i = 0; i < resident->running.count; i++) {
+        uint32_t tokens = ((const Ticket *)resident->running.items[i])->watch.tokens;
+        berth_v1_Workload_set_furthest_tokens(out,
+                                              MAX(berth_v1_Workload_furthest_tokens(out), tokens));
+    }
     if (!resident->tenant.retiring) {
         berth_v1_Workload_set_state(out, resident->tenant.state);
         berth_v1_Workload_set_parallel(out, resident->parallel);

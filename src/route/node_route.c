@@ -113,6 +113,15 @@ static Outlook outlook_of(const NodeView *views, size_t count)
     };
 }
 
+/* Streams end at even intervals, unless they all began together. */
+static double steps_for_a_place(const NodeView *view, double position, double parallel,
+                                const Outlook *outlook)
+{
+    return position > 0 ? fmax(position / parallel * outlook->answer_tokens,
+                               outlook->answer_tokens - WORK(furthest_tokens))
+                        : 0;
+}
+
 static Forecast predict(const NodeView *view, const Job *job, const Outlook *outlook)
 {
     Pace pace = pace_of(view);
@@ -135,7 +144,7 @@ static Forecast predict(const NodeView *view, const Job *job, const Outlook *out
             is_ready ? 0 : pace.load_seconds * (state == berth_v1_MODEL_STATE_LOADING ? 0.5 : 1),
         /* The prompts before this one, and then the wait for a stream to end if all are taken. */
         .queue = fmax(backlog, 0) + ((double)view->reserved_bytes * byte_seconds) +
-                 (fmax(ahead + 1 - parallel, 0) / parallel * outlook->answer_tokens * step),
+                 (steps_for_a_place(view, ahead + 1 - parallel, parallel, outlook) * step),
         .prefill = new_bytes * byte_seconds,
         .decode = tokens * step,
         .is_estimate = pace.is_estimate,

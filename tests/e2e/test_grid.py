@@ -54,6 +54,8 @@ def test_either_address_serves_every_model_of_both(grid):
     wait_until(
         lambda: any(MODEL in row and "desk" in row for row in laptop("ps").stdout.splitlines())
     )
+    for command in ("stop", "fit"):
+        assert "ask node 'laptop'" in desk(command, "counter", status=1).stderr
     assert "'nothing'" in refusal(laptop.daemon.chat("nothing"), 404)
 
 

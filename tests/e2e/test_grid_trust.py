@@ -200,3 +200,14 @@ def test_a_stream_outlives_several_removals(grid, authority_is_entry):
 def test_removing_an_unknown_name_lists_the_members(grid):
     desk, _ = grid.of("desk", "laptop")
     assert "'desk', 'laptop'" in desk("grid", "remove", "its node's name", status=1).stderr
+
+
+def test_a_key_that_was_revoked_after_the_invitation_never_works_on_the_newcomer(grid, stranger):
+    desk = grid.add("desk")
+    alice = desk("key", "add", "alice").stdout.strip()
+    token = grid.invite("stranger")
+    desk("key", "rm", "alice")
+    desk.start()
+    stranger("grid", "join", token)
+    desk.daemon.stop()
+    assert status(stranger.start(), alice) == 401

@@ -34,6 +34,7 @@ static const struct {
     {{USUAL ", 'running': 2"}, {USUAL}, "", "b a"},
     {{QUICK ", 'running': 4, 'waiting': 40"}, {USUAL}, "", "b a"},
     {{QUICK ", 'running': 1, 'backlogBytes': 400000"}, {USUAL}, "", "b a"},
+    {{USUAL ", 'running': 4"}, {USUAL ", 'running': 4, 'furthestTokens': 90"}, "", "b a"},
     {{USUAL ", 'pressure': 'PRESSURE_HIGH'"}, {USUAL}, "", "b a"},
     /* It would finish first on the quicker node, but at others' expense. */
     {{QUICK ", 'running': 2"}, {USUAL}, "", "b a"},
