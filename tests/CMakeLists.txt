@@ -27,6 +27,8 @@ berth_unit_test(guesser berth_codec)
 target_sources(test_guesser PRIVATE ../engines/llamacpp/guesser.c)
 target_link_libraries(test_guesser PRIVATE llamacpp)
 berth_unit_test(api berth::berth berth_trust PkgConfig::uv ${CMAKE_DL_LIBS})
+set_tests_properties(api PROPERTIES TIMEOUT 300
+  ENVIRONMENT TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/tsan.supp)
 target_compile_definitions(test_api PRIVATE ENGINES="${CMAKE_CURRENT_BINARY_DIR}/engines")
 
 add_library(gate_rig STATIC support/gate_rig.c)

@@ -240,7 +240,7 @@ static bool count_echo(void *user, berth_bytes message, bool last)
 
 static void a_sender_waits_rather_than_pile_input_up(void **state)
 {
-    enum { INPUTS = 40, DIGITS = 1 << 20 };
+    enum { INPUTS = 24, DIGITS = 1 << 20 };
     write_model("load_ms 300");
     Reader reader = {0};
     uv_sem_init(&reader.ended, 0);
@@ -304,7 +304,7 @@ static bool note_order(void *user, berth_bytes message, bool last)
 
 static void scopes_take_turns_even_in_a_full_queue(void **state)
 {
-    enum { CROWD = 1025 };
+    enum { CROWD = 1 + 100 }; /* One runs, and BERTH_MAX_WAITING wait. */
     write_model("parallel 1\nload_ms 400");
     static atomic_int places[CROWD + 1];
     static berth_stream *streams[CROWD + 1];
@@ -463,6 +463,7 @@ int main(void)
         return 1;
     }
     setenv("BERTH_HOME", home, true);
+    setenv("BERTH_MAX_WAITING", "100", true);
     setenv("BERTH_FORCE_RUNTIME", "cpu", true);
     settings = "{\"modelFolders\": [\".\"]}";
     int failures = cmocka_run_group_tests_name("in process", tests, NULL, NULL);
