@@ -225,8 +225,8 @@ static bool reserve(Shelf *shelf, Parcel *parcel)
     }
     while (!(parcel->record = archive_reserve(&shelf->archive, &wanted))) {
         Parcel *oldest = NULL;
-        for (Parcel *older = parcel->next; older; older = older->next) {
-            oldest = older->record ? older : oldest;
+        for (Parcel *other = shelf->newest; other; other = other->next) {
+            oldest = other->record && other->used_at <= parcel->used_at ? other : oldest;
         }
         if (!oldest || !shelf->leaving_at || parcel->size > shelf->archive.most_bytes) {
             return false;

@@ -3,7 +3,7 @@
 #include "base/fields.h"
 #include "base/sampling.h"
 
-enum { LONGEST_TIMEOUT_SECONDS = 10000000 };
+static const double LONGEST_TIMEOUT_SECONDS = 1e7;
 
 static bool check_stops(const berth_v1_Generate *generate, berth_error *error)
 {
@@ -83,7 +83,7 @@ bool request_complete(berth_v1_Request *request, upb_Arena *arena, berth_error *
     }
     double timeout = berth_v1_Request_timeout_seconds(request);
     if (!(timeout >= 0 && timeout <= LONGEST_TIMEOUT_SECONDS)) {
-        return BERTH_FAIL(error, INVALID_REQUEST, "the timeout is %g s, but must be from 0 to %d",
+        return BERTH_FAIL(error, INVALID_REQUEST, "the timeout is %g s, but must be from 0 to %g",
                           timeout, LONGEST_TIMEOUT_SECONDS);
     }
     if (!berth_v1_Request_kind(request).size) {

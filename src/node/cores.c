@@ -31,7 +31,8 @@ void node_share_cores(Node *node)
     for (size_t i = 0, place = 0; i < node->residents.count; i++) {
         Resident *resident = node->residents.items[i];
         if (is_busy_on_cpu(resident)) {
-            uint32_t threads = busy > 1 ? MAX((cores + (uint32_t)place++) / busy, 1) : 0;
+            uint32_t share = (cores + (uint32_t)place++) / busy;
+            uint32_t threads = busy > 1 ? MAX(share, 1) : 0;
             if (threads != resident->most_threads) {
                 limit(resident, threads);
             }

@@ -59,7 +59,7 @@ def test_commands_use_the_daemon(berth):
     daemon = berth.serve(key="sesame")
     assert [entry["model"]["name"] for entry in berth.json("ls")["models"]] == ["bad", "café"]
     assert berth("run", "café", "Hi", "--max-tokens", "3").stdout == "0 1 2 \n"
-    assert re.search(r"^café +ready +puppet +cpu ", berth("ps").stdout, re.MULTILINE)
+    assert re.search(r"^café +\S+ +ready +puppet +cpu ", berth("ps").stdout, re.MULTILINE)
     assert "did you mean 'café'" in berth("stop", "cafés", status=1).stderr
     (worker,) = daemon.workers()
     berth("stop", "café")

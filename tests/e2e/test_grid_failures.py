@@ -302,7 +302,8 @@ def test_sigterm_lets_the_other_streams_finish(grid):
 
     def drain(_):
         holder.daemon.process.terminate()
-        wait_until(lambda: "it is stopping" in entry.daemon.chat("m", max_tokens=1).text)
+        wait_until(lambda: entry.nodes()["holder"]["problem"] == "draining")
+        assert "it is stopping" in entry.daemon.chat("m", max_tokens=1).text
 
     with holder.daemon.stream("m", seed=1, max_tokens=2 * TOKENS) as own:
         assert follow(entry, at(5, drain))[0] == ANSWER

@@ -43,7 +43,7 @@ def test_a_folder_of_good_and_bad_plugins(berth, tmp_path):
         "library.so": "ERROR_CODE_BAD_PLUGIN",
     }
     (line,) = [line for line in result.stderr.splitlines() if "puppet_future" in line]
-    assert "ABI 2.0" in line and "ABI 1.0" in line
+    assert "ABI 2.0" in line and "ABI 1.1" in line
     assert "declining" not in result.stderr
     assert (
         "declined: this machine has no puppet theatre"
