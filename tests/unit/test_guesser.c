@@ -27,7 +27,7 @@ static double speed_up(const llama_token *prompt, const llama_token *answer)
         }
     }
     berth_buffer_free(&tokens);
-    return LENGTH * CPU.plain / cost;
+    return (double)LENGTH * CPU.plain / cost;
 }
 
 static void fill(llama_token *tokens, int vocabulary, unsigned *seed)
