@@ -68,18 +68,6 @@ const berth_v1_Member *roster_find(const berth_v1_Roster *roster, const char *na
     return NULL;
 }
 
-bool roster_has_removed(const berth_v1_Roster *roster, upb_StringView member_id)
-{
-    size_t count = 0;
-    const berth_v1_Member *const *removed = roster ? berth_v1_Roster_removed(roster, &count) : NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (berth_text_compare(berth_v1_Member_id(removed[i]), member_id) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void copy_member(berth_v1_Member *to, const berth_v1_Member *from)
 {
     berth_v1_Member_set_name(to, berth_v1_Member_name(from));

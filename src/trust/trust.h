@@ -30,5 +30,3 @@ bool trust_adopt(Trust *trust, berth_bytes signed_roster);
 bool trust_requires_key(const Trust *trust);
 /* The named key, the grid's or this machine's, with that hash. Good until the next change. */
 const berth_v1_ApiKey *trust_find_key(const Trust *trust, const char *sha256);
-
-bool roster_has_removed(const berth_v1_Roster *roster, upb_StringView member_id);

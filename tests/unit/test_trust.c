@@ -233,8 +233,11 @@ static void a_removed_member_stays_removed_when_its_name_returns(void **state)
     invite("laptop");
     trust_refresh(trust);
     assert_int_equal(count_members(trust), 2);
-    assert_true(roster_has_removed(trust_roster(trust), first));
-    assert_false(roster_has_removed(trust_roster(trust), id_of(trust, "laptop")));
+    size_t count = 0;
+    const berth_v1_Member *const *removed = berth_v1_Roster_removed(trust_roster(trust), &count);
+    assert_int_equal(count, 1);
+    assert_true(upb_StringView_IsEqual(berth_v1_Member_id(removed[0]), first));
+    assert_false(upb_StringView_IsEqual(id_of(trust, "laptop"), first));
     trust_close(trust);
 }
 
